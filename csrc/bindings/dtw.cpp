@@ -1,0 +1,3 @@
+#include "bindings/bindings.h"
+
+void decursus::bind_dtw(py::module_) {}

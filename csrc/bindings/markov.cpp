@@ -1,0 +1,3 @@
+#include "bindings/bindings.h"
+
+void decursus::bind_markov(py::module_) {}

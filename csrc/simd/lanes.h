@@ -1,0 +1,55 @@
+// A vector of doubles as wide as the instruction set that this file is compiled for.
+//
+// Only *_kernel.cpp files include this. They must not use standard containers or other inline
+// library code: the linker may keep an AVX-512 copy of it for the baseline path.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#if defined(__SSE2__) && defined(__GNUC__)
+#include <immintrin.h>
+#elif defined(__aarch64__) && defined(__GNUC__)
+#include <arm_neon.h>
+#else
+#include <cmath>
+#endif
+
+namespace decursus::DECURSUS_LEVEL {
+
+#if defined(__AVX512F__) && defined(__GNUC__)
+using Lanes = double __attribute__((vector_size(64)));
+// The masked forms, because GCC 12 takes the plain ones to read an uninitialised value.
+inline Lanes root(Lanes x) { return _mm512_maskz_sqrt_pd(0xFF, x); }
+inline Lanes lesser(Lanes a, Lanes b) { return _mm512_maskz_min_pd(0xFF, a, b); }
+#elif defined(__AVX2__) && defined(__GNUC__)
+using Lanes = double __attribute__((vector_size(32)));
+inline Lanes root(Lanes x) { return _mm256_sqrt_pd(x); }
+inline Lanes lesser(Lanes a, Lanes b) { return _mm256_min_pd(a, b); }
+#elif defined(__SSE2__) && defined(__GNUC__)
+using Lanes = double __attribute__((vector_size(16)));
+inline Lanes root(Lanes x) { return _mm_sqrt_pd(x); }
+inline Lanes lesser(Lanes a, Lanes b) { return _mm_min_pd(a, b); }
+#elif defined(__aarch64__) && defined(__GNUC__)
+using Lanes = double __attribute__((vector_size(16)));
+inline Lanes root(Lanes x) { return vsqrtq_f64(x); }
+inline Lanes lesser(Lanes a, Lanes b) { return vminq_f64(a, b); }
+#else
+using Lanes = double;
+inline Lanes root(Lanes x) { return std::sqrt(x); }
+inline Lanes lesser(Lanes a, Lanes b) { return a < b ? a : b; }
+#endif
+
+inline constexpr int kLanes = sizeof(Lanes) / sizeof(double);
+
+inline Lanes splat(double x) { return x - Lanes{}; }
+
+inline Lanes load(const double* from) {
+  Lanes x;
+  std::memcpy(&x, from, sizeof x);
+  return x;
+}
+
+inline void store(double* to, Lanes x) { std::memcpy(to, &x, sizeof x); }
+
+}  // namespace decursus::DECURSUS_LEVEL

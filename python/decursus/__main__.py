@@ -1,0 +1,3 @@
+from decursus.cli import main
+
+main()

@@ -1,0 +1,27 @@
+"""Array types, and arithmetic on runs: flat arrays cut into patients by offsets."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Codes = NDArray[np.int32]
+Bools = NDArray[np.bool_]
+
+
+def offsets_of(lengths: ArrayLike) -> Ints:
+    """Return where each run starts, and after them where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def owners(offsets: Ints) -> Ints:
+    """Return the run that each row belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def take_runs(offsets: Ints, runs: Ints) -> tuple[Ints, Ints]:
+    """Return the rows of the chosen runs, and the offsets that cut them."""
+    starts = offsets[runs]
+    lengths = offsets[runs + 1] - starts
+    taken = offsets_of(lengths)
+    return np.repeat(starts - taken[:-1], lengths) + np.arange(taken[-1]), taken

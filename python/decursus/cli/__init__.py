@@ -1,0 +1,35 @@
+"""The `decursus` command. Each subcommand imports the library only when it runs."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from decursus._parallel import progress
+from decursus.cli.terminal import progress_bar
+from decursus.errors import InputError
+
+# Tracebacks stay plain: Typer's own can print local variables, which hold patient data.
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _options() -> None:
+    """Care pathways and phenotype dates from a table of dated events."""
+
+
+for _name in ("demo", "describe", "cluster", "phenotype", "review", "predict"):
+    if find_spec(f"decursus.cli.{_name}"):
+        app.command()(getattr(import_module(f"decursus.cli.{_name}"), _name))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. Bad input gives one message and exit status 2."""
+    if sys.stderr.isatty():
+        progress.set(progress_bar)
+    try:
+        app(arguments, prog_name="decursus")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Cohorts in memory: events and periods."""

@@ -1,0 +1,1 @@
+"""Files and frames in; results and models out."""

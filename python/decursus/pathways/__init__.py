@@ -1,0 +1,1 @@
+"""Which typical care pathways do patients follow?"""

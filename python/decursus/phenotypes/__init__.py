@@ -1,0 +1,1 @@
+"""When did each patient have a condition?"""
