@@ -1,0 +1,122 @@
+"""Write a set of results into a folder: all of them or none, and never over an input."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pandas as pd
+
+from decursus.errors import InputError
+from decursus.io.csv_writer import csv_blocks
+
+Result = pd.DataFrame | Iterable[pd.DataFrame] | str | bytes
+
+
+def check_destination(
+    out: str | os.PathLike[str], names: Iterable[str], inputs: Iterable[object] = ()
+) -> None:
+    """Refuse a folder that cannot take these files. Creates nothing, so call it before the work.
+
+    Members of `inputs` that are not paths, such as frames and None, are passed over.
+    """
+    folder = Path(out)
+    with _explained(folder):
+        nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+        if not nearest.is_dir():
+            raise InputError(f"{nearest} is not a folder. Give a folder for the results.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise InputError(f"You may not write in {nearest}. Give another folder.")
+        paths = [Path(given) for given in inputs if isinstance(given, str | os.PathLike)]
+        sources = [path for path in paths if path.exists()]
+        # Resolved, because "new/../data" names a folder that exists once "new" does.
+        folder = folder.resolve()
+        if folder.exists() and any(folder.samefile(source) for source in sources):
+            raise InputError(f"{out} is the input folder. Give another folder for the results.")
+        for target in (folder / name for name in names):
+            if target.is_dir():
+                raise InputError(f"{target} is a folder, where a result must go. Move it first.")
+            if target.exists() and any(target.samefile(source) for source in sources):
+                raise InputError(
+                    f"The result {target.name} would replace the input {target}. "
+                    "Give another folder for the results."
+                )
+
+
+def write_results(
+    out: str | os.PathLike[str],
+    results: Mapping[str, Result],
+    inputs: Iterable[object] = (),
+    n_jobs: int | None = None,
+) -> None:
+    """Write each result under its file name: frames as CSV, text as UTF-8, bytes as they are.
+
+    An iterable of frames makes one file, a frame at a time. Earlier files of the same names are
+    replaced only once every new one is whole; after a failure or Ctrl-C the folder is as it was.
+    """
+    check_destination(out, results, inputs)
+    folder = Path(out).resolve()
+    with _explained(folder), _staging(folder) as staging:
+        for name, result in results.items():
+            with (staging / f"{name}.part").open("wb") as file:
+                file.writelines(_encoded(result, n_jobs))
+                file.flush()
+                os.fsync(file.fileno())
+        _swap_in(staging, folder, list(results))
+
+
+def _encoded(result: Result, n_jobs: int | None) -> Iterable[bytes]:
+    if isinstance(result, str):
+        return [result.encode()]
+    if isinstance(result, bytes):
+        return [result]
+    return csv_blocks([result] if isinstance(result, pd.DataFrame) else result, n_jobs)
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the results in {folder}: {error.strerror or error}. Check that there is "
+            "room and that no other program has the files open, or give another folder."
+        ) from error
+
+
+@contextmanager
+def _staging(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder inside `folder`, in plain view in case the process is killed."""
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        staging = tempfile.mkdtemp(prefix="incomplete-", dir=folder)
+        try:
+            yield Path(staging)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    except BaseException:
+        for path in created:
+            with suppress(OSError):
+                path.rmdir()
+        raise
+
+
+def _swap_in(staging: Path, folder: Path, names: list[str]) -> None:
+    """Take all the old files out before any new one goes in, so that two runs never mix."""
+    old = [name for name in names if os.path.lexists(folder / name)]
+    for name in old:
+        if (folder / name).exists():
+            shutil.copymode(folder / name, staging / f"{name}.part")
+    moves = [(folder / name, staging / f"{name}.old") for name in old]
+    moves += [(staging / f"{name}.part", folder / name) for name in names]
+    try:
+        for source, target in moves:
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(moves):
+            if os.path.lexists(target) and not os.path.lexists(source):
+                target.replace(source)
+        raise
