@@ -1,5 +1,6 @@
 """Each patient's features and labels per period, as flat arrays plus offsets."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from decursus._arrays import Floats, Ints, take_runs
+from decursus._arrays import Floats, Ints, offsets_of, take_runs
 
 UNLABELLED = -1
 
@@ -29,8 +30,27 @@ class Periods:
     utilization: Floats
     """log(1 + mean encounters per period) for each patient."""
 
+    @classmethod
+    def concat(cls, pieces: Iterable[Self]) -> Self:
+        """Join pieces that hold different patients and the same features."""
+        every = list(pieces)
+        return replace(
+            every[0],
+            ids=every[0].ids.append([piece.ids for piece in every[1:]]),
+            offsets=offsets_of(np.concatenate([piece.lengths for piece in every])),
+            periods=np.concatenate([piece.periods for piece in every]),
+            values=sparse.vstack([piece.values for piece in every], format="csr"),
+            labels=np.concatenate([piece.labels for piece in every]),
+            utilization=np.concatenate([piece.utilization for piece in every]),
+        )
+
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def lengths(self) -> Ints:
+        """The number of periods of each patient."""
+        return np.diff(self.offsets)
 
     def take(self, positions: ArrayLike) -> Self:
         """Return the patients at these positions."""
