@@ -1,0 +1,60 @@
+"""Patient ids: their one order, and how those of two tables are matched."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from decursus._arrays import Ints
+from decursus.errors import InputError
+
+
+def id_order(ids: pa.Array) -> Ints:
+    """Return the sorting order: whole numbers by value, be they text or not, then other text."""
+    if pa.types.is_integer(ids.type):
+        return np.argsort(ids.to_numpy(), kind="stable")
+    digits = pc.if_else(pc.match_substring_regex(ids, r"^-?\d{1,38}$"), ids, None)
+    short = (pc.max(pc.binary_length(digits)).as_py() or 0) <= 18
+    keys = pa.table({"value": digits.cast("int64" if short else pa.decimal128(38)), "text": ids})
+    order = pc.sort_indices(keys, [("value", "ascending"), ("text", "ascending")])
+    return order.to_numpy().astype(np.int64)
+
+
+def match_ids(ids: "pd.Index[Any]", others: Any) -> Ints:
+    """Return the position in `ids` (which are distinct) of each of `others`, or -1.
+
+    Text matches the same text. An integer matches the text that spells it or, where there is
+    none, the one text that means it: 7 matches "007" or "7.0", unless "7" is there too.
+    """
+    others = pd.Index(others)
+    numeric = [pd.api.types.is_numeric_dtype(side) for side in (ids, others)]
+    if numeric[0] == numeric[1]:
+        return ids.get_indexer(others).astype(np.int64)
+    rows, distinct = others.factorize()
+    if numeric[0]:
+        found = _spelling(ids).get_indexer(_as_integers(distinct, _spelling(ids)))
+    else:
+        found = _as_integers(ids, _spelling(distinct)).get_indexer(_spelling(distinct))
+    return np.append(found, -1)[rows].astype(np.int64)
+
+
+def _spelling(numbers: "pd.Index[Any]") -> "pd.Index[Any]":
+    return numbers.astype(str).str.removesuffix(".0")
+
+
+def _as_integers(texts: "pd.Index[Any]", wanted: "pd.Index[Any]") -> "pd.Index[Any]":
+    """Respell as plain integers those of the texts that match one of `wanted` only that way."""
+    texts = texts.astype(str)
+    plain = pc.replace_substring_regex(pa.array(texts, pa.string()), r"^0*(\d+)(\.0*)?$", r"\1")
+    means = pd.Index(plain.to_pandas())
+    respelt = texts.where(means.isin(texts) | ~means.isin(wanted), means)
+    if respelt.has_duplicates:
+        number = respelt[respelt.duplicated()][0]
+        first, second = texts[respelt == number][:2]
+        raise InputError(
+            f"The id {number} of one table could be {first!r} or {second!r} of the other. "
+            "Store the ids as text in both."
+        )
+    return respelt

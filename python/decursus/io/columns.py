@@ -1,0 +1,219 @@
+"""One column of a table, as it was stored, and its reading as ids, text or yes/no flags."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from decursus._arrays import Bools, Codes
+from decursus.data.ids import id_order
+from decursus.errors import InputError
+
+DATE_FORMATS = ("dmy", "mdy", "ymd", "excel", "number")
+# What statistics packages and databases write for a missing value. Never applied to ids or codes.
+MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n", ".", "?", "-")
+_FLAGS = {
+    **dict.fromkeys(MISSING, -1),
+    **dict.fromkeys(("0", "no", "n", "false", "f"), 0),
+    **dict.fromkeys(("1", "yes", "y", "true", "t"), 1),
+}
+
+
+@dataclass(frozen=True)
+class Format:
+    """What a file cannot say of itself. Each is needed only where an error asks for it."""
+
+    encoding: str | None = None
+    """The text encoding, if not UTF-8."""
+    date_format: str | None = None
+    """dmy, mdy or ymd; excel for serial day numbers; number for numbers that look like dates."""
+    decimal: str | None = None
+    """The decimal mark, "." or ","."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    ignore_offsets: bool = False
+    """Take the clock times as written, instead of converting them to UTC."""
+
+    def __post_init__(self) -> None:
+        for name, allowed in (("date_format", DATE_FORMATS), ("decimal", (".", ","))):
+            if getattr(self, name) not in (None, *allowed):
+                choices = ", ".join(map(repr, allowed))
+                raise InputError(
+                    f"{option(name)} is one of {choices}, not {getattr(self, name)!r}."
+                )
+
+
+def option(name: str) -> str:
+    """Spell an option for both the command and Python."""
+    return f"--{name.replace('_', '-')} ({name}= in Python)"
+
+
+@dataclass(eq=False)
+class Origin:
+    """What the columns and batches of one source share."""
+
+    name: str
+    format: Format
+    separator: str | None = None
+    marks: dict[str, str] = field(default_factory=dict)
+    """The decimal mark that each column has shown so far."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """How each column was read, in words."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Values as stored: text from a text file or workbook, any Arrow type from elsewhere."""
+
+    name: str
+    values: pa.ChunkedArray
+    origin: Origin
+    place: Callable[[int], str]
+    """Says where a row is, as in "events.csv, line 12"."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def type(self) -> pa.DataType:
+        """The type of the values, whether or not they are dictionary-encoded."""
+        stored = self.values.type
+        return stored.value_type if pa.types.is_dictionary(stored) else stored
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the values are strings."""
+        return is_text(self.type)
+
+    def error(self, row: int, problem: str) -> InputError:
+        """Return an error that names the file, line and column. `{}` stands for the value."""
+        value = self.values[int(row)].as_py()
+        shown = repr("" if value is None else str(value).strip()[:60])
+        where = f"{self.place(int(row))}, column {self.name!r}"
+        return InputError(f"{where}: {problem.replace('{}', shown)}")
+
+    def refuse(self, bad: Bools, problem: str) -> None:
+        """Raise `error` for the first bad row, if there is one."""
+        if bad.any():
+            raise self.error(int(bad.argmax()), problem)
+
+    def note(self, reading: str) -> None:
+        """Record how the column was read."""
+        self.origin.notes[self.name] = reading
+
+    def filter(self, keep: Bools) -> Self:
+        """Return the rows where `keep` holds. Errors still name their own lines."""
+        place = self.place
+        return replace(
+            self,
+            values=self.values.filter(keep),
+            place=lambda row: place(int(np.flatnonzero(keep)[row])),
+        )
+
+    def distinct(self) -> tuple[Codes, pa.Array]:
+        """Return each row's code and the distinct values: text trimmed, a blank as one null."""
+        if not len(self):
+            return np.empty(0, np.int32), pa.array([], self.type)
+        if pa.types.is_nested(self.type):
+            raise self.error(0, "{} is not a single value. Give one value in each cell.")
+        encoded = pc.dictionary_encode(self.values).unify_dictionaries()
+        values = encoded.chunk(0).dictionary
+        cleaned = trimmed(values) if self.is_text else values
+        if pa.types.is_floating(self.type):
+            cleaned = pc.if_else(pc.is_nan(values), None, values)
+        indices = pa.chunked_array([chunk.indices for chunk in encoded.chunks]).cast("int32")
+        codes = indices.fill_null(len(values)).to_numpy()
+        used = np.zeros(len(values) + 1, dtype=bool)
+        used[codes] = True
+        if not used[-1] and used[:-1].all() and cleaned.equals(values):
+            return codes, values
+        cleaned = pa.concat_arrays([cleaned, pa.nulls(1, cleaned.type)])
+        merged = cleaned.filter(used).dictionary_encode(null_encoding="encode")
+        recode = np.zeros(len(used), dtype=np.int32)
+        recode[used] = merged.indices.to_numpy()
+        return recode[codes], merged.dictionary
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Whether an Arrow type holds strings."""
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def trimmed(text: Any) -> Any:
+    """Return text without the spaces around it, and null where nothing is left."""
+    clean = pc.utf8_trim_whitespace(text)
+    if not clean.equals(text):
+        # A quote after a stray space is not seen as a quote by the CSV parser.
+        clean = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, r'^ +"(.*)"\s*$', r"\1"))
+    blank = pc.equal(pc.binary_length(clean), 0)
+    return pc.if_else(blank, None, clean) if pc.any(blank).as_py() else clean
+
+
+def mask(flags: Any) -> Bools:
+    """Return Arrow booleans as a NumPy mask, with null as False."""
+    return np.asarray(flags.fill_null(False))
+
+
+def is_missing(text: pa.Array) -> Bools:
+    """Return which of these trimmed strings stand for a missing value."""
+    return mask(pc.is_in(pc.ascii_lower(text.fill_null("")), pa.array(MISSING, text.type)))
+
+
+def as_ids(column: Column) -> "tuple[Codes, pd.Index[Any]]":
+    """Return each row's patient, and the distinct ids in canonical order. A blank is an error.
+
+    Text stays as typed, and integers stay integers.
+    """
+    codes, values = column.distinct()
+    if values.null_count:
+        column.refuse(
+            mask(values.is_null())[codes], "the id is blank. Fill it in or remove the row."
+        )
+    if pa.types.is_floating(values.type):
+        numbers = values.to_numpy()
+        inexact = np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+        column.refuse(inexact[codes], "the id {} has lost digits as a float. Store ids as text.")
+        values = values.cast("int64" if (numbers % 1 == 0).all() else "string")
+    elif not pa.types.is_integer(values.type) and not column.is_text:
+        values = _spelt(column, values)
+    order = id_order(values)
+    rank = np.empty(len(order), dtype=np.int32)
+    rank[order] = np.arange(len(order))
+    column.note("integers" if pa.types.is_integer(values.type) else "text, as typed")
+    return rank[codes], pd.Index(values.take(order).to_pandas(), name="id")
+
+
+def as_text(column: Column, *, blank: bool = False) -> tuple[Codes, list[str]]:
+    """Return each row's code and the distinct names. A blank is an error, or "" if allowed."""
+    codes, values = column.distinct()
+    if values.null_count and not blank:
+        column.refuse(mask(values.is_null())[codes], "it is blank. Fill it in or remove the row.")
+    column.note("text, as typed")
+    return codes, _spelt(column, values).fill_null("").to_pylist()
+
+
+def _spelt(column: Column, values: pa.Array) -> pa.Array:
+    if pa.types.is_floating(values.type):
+        # Arrow would spell a long whole number, such as a SNOMED code, with an exponent.
+        numbers = values.to_numpy(zero_copy_only=False)
+        spelt = [np.format_float_positional(number, trim="-") for number in numbers]
+        return pa.array(spelt, pa.string(), mask=np.isnan(numbers))
+    try:
+        return values.cast("string")
+    except pa.ArrowException:
+        raise column.error(0, f"values of type {values.type} are not text. Convert them.") from None
+
+
+def as_flags(column: Column) -> NDArray[np.int8]:
+    """Return 1 for 1, yes or true; 0 for 0, no or false; and -1 for a blank or NA."""
+    codes, names = as_text(column, blank=True)
+    spelt = pd.Index(names, dtype=object).str.lower().str.replace(r"(?<=\d)[.,]0*$", "", regex=True)
+    flags = np.array([_FLAGS.get(name, 2) for name in spelt], dtype=np.int8)[codes]
+    column.refuse(flags == 2, "{} is not 0/1, yes/no or true/false. Leave it blank if unknown.")
+    column.note("yes/no")
+    return flags

@@ -1,0 +1,114 @@
+"""Opening files, compressed or not, and finding the tables in a folder."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from decursus.errors import InputError
+
+MAX_EXPANSION = 400
+FREE_BYTES = 64 << 20
+"""What any file may expand to, however small it is."""
+
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".psv")
+PARQUET = (".parquet", ".pq", ".parq")
+EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def _only_member(raw: Any) -> Any:
+    archive = zipfile.ZipFile(raw)
+    names = [m.filename for m in archive.infolist() if not m.is_dir() and not _hidden(m.filename)]
+    if len(names) != 1:
+        raise InputError(f"{raw.name} holds {len(names)} files. Unpack it and name one of them.")
+    return archive.open(names[0])
+
+
+_UNPACK: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda raw: pa.input_stream(raw, compression="zstd"),
+    ".zip": _only_member,
+}
+
+
+def suffix_of(path: Path) -> str:
+    """Return the suffix that says what a file holds, in lower case: .csv for x.CSV.gz."""
+    suffix = path.suffix.lower()
+    return Path(path.stem).suffix.lower() if suffix in _UNPACK else suffix
+
+
+def check_expansion(path: Path, packed: int, unpacked: int) -> None:
+    """Refuse a file that expands far more than real data does."""
+    if unpacked > max(FREE_BYTES, MAX_EXPANSION * packed):
+        raise InputError(
+            f"{path} expands to over {MAX_EXPANSION} times its size, which is the limit. "
+            "If it is real data, save it uncompressed as CSV."
+        )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the failures of a missing or damaged file into an InputError."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Check the path.") from None
+    except (
+        OSError,
+        EOFError,
+        lzma.LZMAError,
+        zlib.error,
+        zipfile.BadZipFile,
+        pa.ArrowInvalid,
+        NotImplementedError,
+    ) as error:
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise InputError(f"{path} cannot be read: {cause}. Check it, or export it again.") from None
+
+
+class _Unpacked(io.RawIOBase):
+    def __init__(self, path: Path, raw: Any, stream: Any) -> None:
+        self.path, self.raw, self.stream = path, raw, stream
+        self.start, self.count = raw.tell(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self.stream.readinto(buffer)
+        self.count += count
+        check_expansion(self.path, self.raw.tell() - self.start, self.count)
+        return count
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
+    """Open a file, unpacking it as it is read if its suffix says that it is compressed."""
+    with reading(path), ExitStack() as stack:
+        raw = stack.enter_context(path.open("rb"))
+        if unpack := _UNPACK.get(path.suffix.lower()):
+            raw = io.BufferedReader(_Unpacked(path, raw, stack.enter_context(unpack(raw))))
+        yield raw
+
+
+def _hidden(relative: str | Path) -> bool:
+    return any(part.startswith((".", "_", "~$")) for part in Path(relative).parts)
+
+
+def table_files(folder: Path) -> list[Path]:
+    """Return the Parquet files under a folder or, if there are none, its CSV and TSV files."""
+    files = [f for f in sorted(folder.rglob("*")) if not _hidden(f.relative_to(folder))]
+    for suffixes in (PARQUET, (".csv", ".tsv")):
+        if found := [file for file in files if suffix_of(file) in suffixes and file.is_file()]:
+            return found
+    raise InputError(f"{folder} holds no Parquet or CSV file. Check the path.")

@@ -1,0 +1,94 @@
+"""Finding the columns asked for among a table's names, and the header among its first rows."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from decursus.errors import InputError
+
+HEADER_ROWS = 200
+"""How far down a file the header may be."""
+
+
+def folded(name: str) -> str:
+    """Return a name without its letter case, spaces and underscores."""
+    return re.sub(r"[\s_\ufeff]+", "", name).casefold()
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns asked for: for each key, the names that it may have, best first."""
+
+    required: Mapping[str, Sequence[str]]
+    optional: Mapping[str, Sequence[str]]
+    rest: bool
+
+    def lacks(self, names: Sequence[str]) -> list[str]:
+        """Return the required keys that none of these names fits."""
+        have = set(map(folded, names))
+        return [key for key, each in self.required.items() if have.isdisjoint(map(folded, each))]
+
+    def find_header(self, rows: Sequence[Sequence[str]]) -> int | None:
+        """Return the first row that holds the required columns or, if none are, the widest."""
+        if self.required:
+            return next((at for at, row in enumerate(rows) if not self.lacks(row)), None)
+        # The first name may be blank, as over the row names that R and pandas write.
+        widths = [sum(bool(cell.strip()) for cell in row[1:]) for row in rows]
+        return widths.index(max(widths)) if any(widths) else None
+
+    def not_found(self, source: str, rows: Sequence[Sequence[str]]) -> InputError:
+        """Return the error for a table where none of these rows is the header."""
+        rows = [row for row in rows if any(cell.strip() for cell in row)]
+        if not rows:
+            return InputError(f"{source} is empty. Give a table with a header and rows.")
+        if not self.required:
+            return InputError(f"{source} has only one column. Give a table with two or more.")
+        best = min(rows, key=lambda row: (len(self.lacks(row)), -len(row)))
+        keys = self.lacks(best)
+        lacking = " or ".join(repr(self.required[key][0]) for key in keys)
+        has = ", ".join(repr(cell.strip()[:40]) for cell in best[:12]) + ", ..." * (len(best) > 12)
+        return InputError(
+            f"{source} has no column {lacking}. Its columns are {has}. "
+            f"Rename them, or say which holds the {' and the '.join(keys)}."
+        )
+
+    def choose(self, source: str, names: Sequence[str]) -> tuple[dict[str, int], list[int]]:
+        """Return the position of each key's column, and the positions of the rest if wanted."""
+        if self.lacks(names):
+            raise self.not_found(source, [names])
+        plain, loose = [name.strip() for name in names], [folded(name) for name in names]
+        chosen: dict[str, int] = {}
+        for key, aliases in {**self.required, **self.optional}.items():
+            for alias in aliases:
+                found = _positions(plain, alias.strip()) or _positions(loose, folded(alias))
+                if len(found) > 1:
+                    raise _repeated(source, alias)
+                if found and found[0] not in chosen.values():
+                    chosen[key] = found[0]
+                    break
+            if key in self.required and key not in chosen:
+                raise InputError(
+                    f"{source}: the column {aliases[0]!r} is named for two purposes. "
+                    f"Name another for the {key}."
+                )
+        if not self.rest:
+            return chosen, []
+        rest = [
+            at
+            for at, name in enumerate(plain)
+            if at not in chosen.values() and (name or (at == 0 and not self.required))
+        ]
+        for name, count in Counter(plain[at] for at in rest).items():
+            if count > 1:
+                raise _repeated(source, name)
+        return chosen, rest
+
+
+def _positions(values: Sequence[Any], value: Any) -> list[int]:
+    return [at for at, each in enumerate(values) if each == value]
+
+
+def _repeated(source: str, name: str) -> InputError:
+    return InputError(f"{source} has more than one column {name!r}. Rename or remove the others.")

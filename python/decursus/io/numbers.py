@@ -1,0 +1,111 @@
+"""Numbers as people write them: decimal points or commas, with or without thousands marks."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from decursus._arrays import Codes, Floats
+from decursus.io.columns import Column, is_missing, mask, option
+
+_SPACES = " '\u2019\u00a0\u202f\u2009"
+_OTHER = {".": ",", ",": "."}
+
+
+class NotNumbers(Exception):
+    """Raised with the row of the first value that is no number under any decimal mark."""
+
+
+def as_numbers(column: Column, *, blank: bool = False) -> Floats:
+    """Return finite numbers. A blank or NA is an error, or NaN if allowed.
+
+    The decimal mark is one for the whole column, across batches too.
+    """
+    try:
+        numbers = parse_numbers(column)
+    except NotNumbers as failure:
+        raise column.error(failure.args[0], "{} is not a number. Correct it.") from None
+    return require_finite(column, numbers, blank)
+
+
+def require_finite(column: Column, numbers: Floats, blank: bool) -> Floats:
+    """Refuse infinities, and NaN unless blanks are allowed."""
+    if not np.isfinite(numbers).all():
+        column.refuse(np.isinf(numbers), "{} is not finite. Correct it or remove the row.")
+        if not blank:
+            column.refuse(np.isnan(numbers), "the value is missing. Fill it in or remove the row.")
+    return numbers
+
+
+def parse_numbers(column: Column) -> Floats:
+    """Return the numbers, with NaN for missing ones, or raise NotNumbers."""
+    kind, origin = column.type, column.origin
+    column.note("numbers")
+    if not column.is_text:
+        numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null
+        if pa.types.is_decimal(kind):  # Through text, which rounds correctly.
+            return _floats(column.values.cast(kind).cast("string"))
+        if not any(test(kind) for test in numeric):
+            raise NotNumbers(0)
+        return _floats(column.values)
+    # Where commas are decimal, files have semicolons, and there 1.234 may be a thousand and more.
+    points_are_plain = origin.separator != ";" and origin.marks.get(column.name) != ","
+    if origin.format.decimal == "." or (points_are_plain and not origin.format.decimal):
+        try:
+            numbers = _plain(column.values)
+        except pa.ArrowInvalid:
+            pass
+        else:
+            if column.name not in origin.marks and (np.floor(numbers) < numbers).any():
+                origin.marks[column.name] = "."
+            return numbers
+    codes, values = column.distinct()
+    return _written(column, codes, values)[codes]
+
+
+def _floats(values: pa.Array | pa.ChunkedArray) -> Floats:
+    return np.asarray(values.cast("float64", safe=False))
+
+
+def _plain(text: pa.ChunkedArray) -> Floats:
+    if not pa.types.is_dictionary(text.type):
+        return _floats(text)
+    parts = [chunk.dictionary.cast("float64").take(chunk.indices) for chunk in text.chunks]
+    return np.asarray(pa.chunked_array(parts, pa.float64()))
+
+
+def _pattern(mark: str) -> str:
+    group = f"[{_OTHER[mark]}{_SPACES}]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
+    return rf"(?i)^[+-]?(({whole}([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf|infinity)$"
+
+
+def _written(column: Column, codes: Codes, values: pa.Array) -> Floats:
+    missing = is_missing(values)
+    text = pc.replace_substring(pc.if_else(missing, None, values), "\u2212", "-")
+    fits = {mark: missing | mask(pc.match_substring_regex(text, _pattern(mark))) for mark in ".,"}
+    neither = ~(fits["."] | fits[","])
+    if neither.any():
+        raise NotNumbers(int(neither[codes].argmax()))
+
+    origin = column.origin
+    mark = origin.format.decimal or origin.marks.get(column.name)
+    if mark is None and not (fits["."].all() and fits[","].all()):
+        mark = origin.marks[column.name] = "." if fits["."].sum() >= fits[","].sum() else ","
+    if mark is None:
+        commas, points = (mask(pc.match_substring(text, each)) for each in ",.")
+        doubtful = commas | (points & (origin.separator == ";"))
+        shown = set(origin.marks.values())
+        if len(shown) != 1:
+            problem = (
+                "the mark in {} could be decimal or for thousands. Give the decimal mark with "
+            )
+            column.refuse(doubtful[codes], f"{problem}{option('decimal')}.")
+        mark = shown.pop() if doubtful.any() else "."
+    column.refuse(
+        ~fits[mark][codes],
+        f"{{}} does not fit the column's decimal mark, {mark!r}. Write all its numbers one way.",
+    )
+    if mark == ",":
+        column.note("numbers with a decimal comma")
+    bare = pc.replace_substring_regex(text, f"[{_OTHER[mark]}{_SPACES}]|^[+]", "")
+    return _floats(pc.replace_substring(bare, ",", "."))

@@ -1,0 +1,177 @@
+"""Frames, Parquet files and workbooks as parts: a header, and batches of chosen columns."""
+
+import datetime
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pandas as pd
+import pyarrow as pa
+
+from decursus.errors import InputError
+from decursus.io.columns import Format, option
+from decursus.io.files import check_expansion, reading
+from decursus.io.header import HEADER_ROWS, Wanted, folded
+
+_BATCH_CELLS = 8_000_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file or frame of a table."""
+
+    name: str
+    names: list[str]
+    batches: Callable[[list[int]], Iterator[list[Any]]]
+    """Given column positions, yields those columns' Arrow arrays, some rows at a time."""
+    place: Callable[[int], str]
+    separator: str | None = None
+
+
+def _batch_rows(columns: list[int]) -> int:
+    return max(_BATCH_CELLS // max(len(columns), 8), 1024)
+
+
+def frame_part(frame: Any, name: str) -> Part:
+    """Return a pandas, Polars or Arrow frame as a part."""
+    if isinstance(frame, pd.DataFrame):
+        levels = [level for level in frame.index.names if level and level not in frame.columns]
+        series = [frame.index.get_level_values(level).to_series() for level in levels]
+        series += [values for _, values in frame.items()]
+        names, length = [str(name) for name in (*levels, *frame.columns)], len(frame)
+
+        def cut(at: int, rows: slice) -> Any:
+            return _from_pandas(series[at].iloc[rows])
+    else:
+        frame = (
+            frame.collect()
+            if hasattr(frame, "collect_schema") and hasattr(frame, "collect")
+            else frame
+        )
+        if not hasattr(frame, "__arrow_c_stream__") and not isinstance(frame, dict):
+            raise InputError(
+                f"A {type(frame).__name__} is not a table. Give a path, or a pandas, Polars or "
+                "Arrow frame."
+            )
+        if isinstance(frame, dict):
+            return frame_part(pd.DataFrame(frame), name)
+        table = pa.table(frame)
+        names, length = table.column_names, len(table)
+
+        def cut(at: int, rows: slice) -> Any:
+            return table.column(at)[rows]
+
+    def batches(columns: list[int]) -> Iterator[list[Any]]:
+        step = _batch_rows(columns)
+        for start in range(0, length, step):
+            yield [cut(at, slice(start, start + step)) for at in columns]
+
+    return Part(name, names, batches, lambda row: f"{name}, row {row} (counting from 0)")
+
+
+def _from_pandas(values: "pd.Series[Any]") -> Any:
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = values.sparse.to_dense()
+    elif isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.start_time
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        array = None
+    # Arrow gives Python dates and times the type and zone of the first, dropping what differs.
+    if array is None or (values.dtype == object and pa.types.is_temporal(array.type)):
+        if array is not None and pa.types.is_duration(array.type):
+            return array
+        return pa.array([_cell_text(value) for value in values], pa.string())
+    return array
+
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return value.isoformat() if isinstance(value, datetime.date) else str(value)
+
+
+def parquet_part(path: Path, folder: Path | None = None) -> Part:
+    """Return a Parquet file as a part. Folders named key=value below `folder` give columns."""
+    import pyarrow.parquet as pq
+
+    with reading(path):
+        metadata = pq.read_metadata(path)
+    check_expansion(path, path.stat().st_size, 4 * metadata.num_rows)
+    stored = metadata.schema.to_arrow_schema().names
+    stored = [name for name in stored if not name.startswith("__index_level_")]
+    steps = path.parent.relative_to(folder).parts if folder else ()
+    keys = dict(unquote(step).split("=", 1) for step in steps if "=" in step)
+    keys = {key: value for key, value in keys.items() if key not in stored}
+    names = [*stored, *keys]
+
+    def constant(name: str, length: int) -> Any:
+        return pa.repeat("" if keys[name] == "__HIVE_DEFAULT_PARTITION__" else keys[name], length)
+
+    def batches(columns: list[int]) -> Iterator[list[Any]]:
+        asked = [names[at] for at in columns]
+        read = [name for name in asked if name not in keys]
+        with reading(path), pq.ParquetFile(path, metadata=metadata, pre_buffer=False) as file:
+            for batch in file.iter_batches(_batch_rows(columns), columns=read):
+                yield [constant(n, len(batch)) if n in keys else batch.column(n) for n in asked]
+
+    return Part(str(path), names, batches, lambda row: f"{path}, row {row + 1}")
+
+
+def excel_part(path: Path, wanted: Wanted, format: Format) -> Part:
+    """Return the one sheet of a workbook that holds the columns asked for."""
+    sheets = _sheets(path, format.sheet)
+    tops = {
+        sheet: [[_cell_text(cell) for cell in row] for row in rows[:HEADER_ROWS]]
+        for sheet, rows in sheets.items()
+    }
+    headers = {s: at for s, top in tops.items() if (at := wanted.find_header(top)) is not None}
+    if not headers:
+        raise wanted.not_found(str(path), [row for top in tops.values() for row in top])
+    if len(headers) > 1:
+        raise InputError(
+            f"{path}: the sheets {', '.join(map(repr, headers))} all hold the columns asked for. "
+            f"Choose one with {option('sheet')}."
+        )
+    [(sheet, header)] = headers.items()
+    rows = sheets[sheet][header + 1 :]
+
+    def batches(columns: list[int]) -> Iterator[list[Any]]:
+        yield [pa.array([_cell_text(row[at]) for row in rows], pa.string()) for at in columns]
+
+    name = f"{path}, sheet {sheet!r}"
+    return Part(name, tops[sheet][header], batches, lambda row: f"{name}, row {header + row + 2}")
+
+
+def _sheets(path: Path, chosen: str | None) -> dict[str, list[list[Any]]]:
+    try:
+        from python_calamine import CalamineError, CalamineWorkbook
+    except ImportError:
+        raise InputError(
+            f"Reading {path} needs an extra: pip install 'decursus[excel]'. Or save it as CSV."
+        ) from None
+    with reading(path):
+        size = path.stat().st_size
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_expansion(path, size, sum(member.file_size for member in archive.infolist()))
+        try:
+            with CalamineWorkbook.from_path(path) as book:
+                every = book.sheet_names
+                # The sheet was perhaps chosen for another workbook: side tables share the format.
+                names = [n for n in every if len(every) == 1 or folded(chosen or n) == folded(n)]
+                if not names:
+                    raise InputError(f"{path} has no sheet {chosen!r}. Choose one of {every}.")
+                return {
+                    n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names
+                }
+        except CalamineError as error:
+            raise OSError(str(error)) from None

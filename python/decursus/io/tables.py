@@ -1,0 +1,251 @@
+"""The one reader of tables: files, folders and frames in, named columns out.
+
+    table = read_table(source, {"id": id, "period": [period, "t"]}, optional={"label": label})
+    patients, ids = as_ids(table["id"])
+    periods = as_numbers(table["period"])
+
+Columns come back as they were stored. Type them with `as_ids`, `as_text` and `as_flags` from
+`columns`, `as_numbers` from `numbers`, and `as_times` and `as_dates` from `dates`.
+"""
+
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from decursus._arrays import Bools
+from decursus.errors import InputError
+from decursus.io.columns import Column, Format, Origin, is_text, mask
+from decursus.io.files import EXCEL, PARQUET, suffix_of, table_files
+from decursus.io.header import Wanted
+from decursus.io.parts import Part, excel_part, frame_part, parquet_part
+from decursus.io.text import text_part
+
+Source = Any
+"""A path to a file or folder, a list of paths, or a pandas, Polars or Arrow frame."""
+Names = Mapping[str, str | Sequence[str]]
+"""For each key, the name of its column, or the names that it may have, best first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The columns asked for, by key, and the rest in the source's order if they were wanted."""
+
+    origin: Origin
+    columns: dict[str, Column]
+    rest: list[Column]
+
+    def __getitem__(self, key: str) -> Column:
+        return self.columns[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.columns
+
+    def __len__(self) -> int:
+        return len(self.every[0])
+
+    @property
+    def name(self) -> str:
+        """What messages call the source."""
+        return self.origin.name
+
+    @property
+    def every(self) -> list[Column]:
+        """The columns asked for, then the rest."""
+        return [*self.columns.values(), *self.rest]
+
+    def with_columns(self, every: Sequence[Column]) -> "Table":
+        """Return the table with other columns in the places of `every`."""
+        named = dict(zip(self.columns, every, strict=False))
+        return Table(self.origin, named, list(every[len(named) :]))
+
+    def filter(self, keep: Bools) -> "Table":
+        """Return the rows where `keep` holds. Errors still name their own lines."""
+        return self if keep.all() else self.with_columns([c.filter(keep) for c in self.every])
+
+
+class NoRows(InputError):
+    """The table has its header and nothing else."""
+
+
+def read_table(
+    source: Source,
+    required: Names,
+    optional: Names | None = None,
+    *,
+    rest: bool = False,
+    format: Format | None = None,
+) -> Table:
+    """Read a whole table, without its empty rows. A table with no rows is an error.
+
+    Names match whatever their case, spaces and underscores. The header of a text file or sheet
+    is the first line that holds the `required` columns or, if there are none, the widest.
+    `rest` also returns every other named column; for a long, wide table use `read_batches`.
+    """
+    return concatenate(read_batches(source, required, optional, rest=rest, format=format))
+
+
+def read_batches(
+    source: Source,
+    required: Names,
+    optional: Names | None = None,
+    *,
+    rest: bool = False,
+    format: Format | None = None,
+) -> Iterator[Table]:
+    """Yield what `read_table` returns, some millions of cells at a time, with the same columns.
+
+    Numbers and flags can be typed batch by batch. Ids and dates need the whole column: keep
+    `Table(batch.origin, batch.columns, [])` of each batch, and `concatenate` those.
+    """
+    wanted = Wanted(_aliases(required), _aliases(optional or {}), rest)
+    name = source_name(source)
+    origin = Origin(name, format or Format())
+    layout: tuple[list[str], list[str]] | None = None
+    empty = True
+    for part in _parts(source, name, wanted, origin.format):
+        origin.separator = part.separator
+        chosen, others = wanted.choose(part.name, part.names)
+        names = [name.strip() for name in part.names]
+        by_name = {names[at]: at for at in others}
+        layout = layout or (list(chosen), list(by_name))
+        if odd := (set(layout[0]) ^ set(chosen)) | (set(layout[1]) ^ set(by_name)):
+            raise InputError(
+                f"{part.name} differs from the files before it in the column {min(odd)!r}. "
+                "Give every file the same columns."
+            )
+        positions = [*chosen.values(), *(by_name[name] for name in layout[1])]
+        start = 0
+        for arrays in part.batches(positions):
+            place = partial(_further, part.place, start)
+            every = [
+                Column(names[at], _chunked(array), origin, place)
+                for at, array in zip(positions, arrays, strict=True)
+            ]
+            start += len(every[0])
+            table = Table(origin, dict(zip(chosen, every, strict=False)), every[len(chosen) :])
+            if len(table := table.filter(~_empty_rows(every))):
+                empty = False
+                yield table
+    if empty:
+        raise NoRows(f"{name} has no rows. Give a table with data below its header.")
+
+
+def concatenate(batches: Iterable[Table]) -> Table:
+    """Join batches into one table, holding repetitive text as dictionaries."""
+    starts, places = [0], []
+    pieces: list[list[pa.ChunkedArray]] = []
+    for batch in batches:
+        if not places:
+            repetitive = [column.is_text and _repeats(column.values) for column in batch.every]
+            pieces = [[] for _ in repetitive]
+        for column, encode, held in zip(batch.every, repetitive, pieces, strict=True):
+            held.append(pc.dictionary_encode(column.values) if encode else column.values)
+        starts.append(starts[-1] + len(batch))
+        places.append(batch.every[0].place)
+
+    def place(row: int) -> str:
+        at = bisect_right(starts, row) - 1
+        return places[at](row - starts[at])
+
+    every = zip(batch.every, pieces, strict=True)
+    return batch.with_columns([replace(c, values=_joined(c, p), place=place) for c, p in every])
+
+
+def source_name(source: Source) -> str:
+    """Return what messages call a source."""
+    if isinstance(source, list | tuple) and source and all(map(is_path, source)):
+        return f"{source[0]}" + f" and {len(source) - 1} more" * (len(source) > 1)
+    return str(source) if is_path(source) else "The data frame"
+
+
+def is_path(source: Source) -> bool:
+    """Whether a source names one file or folder."""
+    return isinstance(source, str | os.PathLike)
+
+
+def _aliases(names: Names) -> dict[str, Sequence[str]]:
+    return {key: [each] if isinstance(each, str) else each for key, each in names.items()}
+
+
+def _further(place: Callable[[int], str], start: int, row: int) -> str:
+    return place(start + row)
+
+
+def _parts(source: Source, name: str, wanted: Wanted, format: Format) -> Iterator[Part]:
+    paths = source if isinstance(source, list | tuple) else [source]
+    if not all(map(is_path, paths)):
+        yield frame_part(source, name)
+        return
+    for path in (Path(path).expanduser() for path in paths):
+        for file in table_files(path) if path.is_dir() else [path]:
+            if suffix_of(file) in PARQUET:
+                yield parquet_part(file, path if path.is_dir() else None)
+            elif suffix_of(file) in EXCEL:
+                yield excel_part(file, wanted, format)
+            else:
+                yield text_part(file, wanted, format)
+
+
+def _chunked(array: Any) -> pa.ChunkedArray:
+    """Return an array in one of the few layouts that the rest of the readers know."""
+    values = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        parts = [_chunked(c.dictionary).combine_chunks().take(c.indices) for c in values.chunks]
+        return pa.chunked_array(parts)
+    if pa.types.is_string_view(kind) or pa.types.is_large_string(kind) or pa.types.is_null(kind):
+        return values.cast("string")
+    return values.cast("float32") if pa.types.is_float16(kind) else values
+
+
+def _empty_rows(columns: list[Column]) -> Bools:
+    empty = np.ones(len(columns[0]), dtype=bool)
+    for column in columns:
+        blank = mask(column.values.is_null(nan_is_null=True))
+        if column.is_text:
+            blank = blank | mask(pc.equal(pc.binary_length(column.values), 0))
+            blank |= mask(pc.utf8_is_space(column.values))
+        empty &= blank
+        if not empty.any():
+            break
+    return empty
+
+
+def _repeats(values: pa.ChunkedArray) -> bool:
+    sample = values[:100_000]
+    return len(sample.unique()) < len(sample) / 2
+
+
+def _joined(column: Column, pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    if len({piece.type for piece in pieces}) > 1:
+        plain = [piece.cast(getattr(piece.type, "value_type", piece.type)) for piece in pieces]
+        typed = [piece.type for piece in plain if piece.null_count < len(piece)]
+        kind = pa.string()
+        if typed and not any(map(is_text, typed)):
+            schemas = [pa.schema({"values": each}) for each in typed]
+            with suppress(pa.ArrowException):
+                kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        try:
+            pieces = [
+                piece.cast(kind) if piece.null_count < len(piece) else _nulls(len(piece), kind)
+                for piece in plain
+            ]
+        except pa.ArrowException:
+            raise InputError(
+                f"{column.origin.name}: the column {column.name!r} has different types in "
+                "different files. Store it as one type."
+            ) from None
+    return pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pieces[0].type)
+
+
+def _nulls(length: int, kind: pa.DataType) -> pa.ChunkedArray:
+    return pa.chunked_array([pa.nulls(length, kind)])
