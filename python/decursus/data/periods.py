@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from decursus._arrays import Floats, Ints, offsets_of, take_runs
+from decursus._arrays import Bools, Floats, Ints, offsets_of, take_runs
+from decursus.errors import InputError
 
 UNLABELLED = -1
 
@@ -51,6 +52,18 @@ class Periods:
     def lengths(self) -> Ints:
         """The number of periods of each patient."""
         return np.diff(self.offsets)
+
+    @property
+    def labelled(self) -> Bools:
+        """Whether each patient has any label."""
+        return np.logical_or.reduceat(self.labels != UNLABELLED, self.offsets[:-1])
+
+    def with_labels(self, labels: ArrayLike) -> Self:
+        """Return the same periods with these labels: 0, 1 or UNLABELLED for each row."""
+        given = np.asarray(labels)
+        if given.shape != self.periods.shape or not np.isin(given, (0, 1, UNLABELLED)).all():
+            raise InputError(f"Give {len(self.periods):,} labels, each 0, 1 or {UNLABELLED}.")
+        return replace(self, labels=given.astype(np.int8))
 
     def take(self, positions: ArrayLike) -> Self:
         """Return the patients at these positions."""

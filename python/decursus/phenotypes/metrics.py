@@ -1,0 +1,160 @@
+"""How well predictions match labels, with bootstrap intervals over patients.
+
+Predictions hold one value for each row of a `Periods`, and weights one for each patient.
+Unlabelled rows are left out. To score against other labels, use `periods.with_labels(truth)`.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from decursus._arrays import Floats, Ints, owners, take_runs
+from decursus.data.periods import UNLABELLED, Periods
+from decursus.errors import InputError
+from decursus.phenotypes.histories import area_terms
+from decursus.phenotypes.ranking import Ranking
+
+_BINS = 10
+_CELLS_PER_BLOCK = 100_000  # Replicates times rows: small enough to stay in the cache.
+
+
+def auc(labels: ArrayLike, scores: ArrayLike, weights: ArrayLike | None = None) -> float:
+    """Return the AUC of the labelled rows, or NaN with one class. Here weights are per row."""
+    labels = np.asarray(labels)
+    rows = np.flatnonzero(labels != UNLABELLED)
+    ranking = Ranking(labels[rows] == 1, np.asarray(scores, dtype=np.float64)[rows], rows)
+    each = np.ones(len(labels)) if weights is None else np.asarray(weights, dtype=np.float64)
+    return float(ranking.auc_and_f1(each[None])[0][0])
+
+
+def evaluate(
+    periods: Periods,
+    probability: ArrayLike,
+    cumulative: ArrayLike | None = None,
+    *,
+    weights: ArrayLike | None = None,
+    onset: bool = False,
+    n_bootstrap: int = 200,
+    random_state: int | np.random.Generator | None = 0,
+) -> pd.DataFrame:
+    """Return `estimate`, `low` and `high` (a 95% interval), indexed by `metric`.
+
+    auc                 over all labelled periods
+    f1                  at the lowest cutoff that gives 95% specificity
+    abc_cdf_gain        the share by which the area between the true and predicted first-event
+                        curves is below that of a model that predicts each period's prevalence;
+                        without `cumulative`, the periods are taken as independent
+    abc_count_gain      the same for the number of episodes: runs of periods at or above the cutoff
+                        that flags as many periods as are cases; left out for an onset phenotype
+    brier               mean squared error
+    brier_gain          the share by which that is below the error of the prevalence alone
+    prevalence_ratio    predicted over true prevalence
+    calibration_error   mean gap between predicted and true prevalence, over tenths of predictions
+
+    The areas' null model and cutoff, and the tenths, stay fixed across replicates. A metric that
+    the labels cannot give is NaN.
+    """
+    sample = _Sample(periods, probability, weights)
+    if cumulative is not None:
+        cumulative = np.asarray(cumulative, dtype=np.float64)[sample.rows]
+    areas = area_terms(sample.periods, sample.probability, cumulative, sample.weights, onset)
+    ranking = Ranking(sample.cases, sample.scores, sample.patients)
+    squares = np.bincount(sample.patients, (sample.scores - sample.cases) ** 2)
+    sizes, predicted, observed = sample.binned(_BINS)
+
+    def measure(w: Floats) -> dict[str, Floats]:
+        size, expected, cases = (w @ sizes).sum(axis=1), w @ predicted, w @ observed
+        prevalence, brier = cases.sum(axis=1) / size, w @ squares / size
+        return {
+            **dict(zip(("auc", "f1"), ranking.auc_and_f1(w), strict=True)),
+            **{name: 1 - (w @ area) / (w @ null) for name, (area, null) in areas.items()},
+            "brier": brier,
+            "brier_gain": 1 - brier / (prevalence * (1 - prevalence)),
+            "prevalence_ratio": expected.sum(axis=1) / cases.sum(axis=1),
+            "calibration_error": np.abs(expected - cases).sum(axis=1) / size,
+        }
+
+    return sample.bootstrap(measure, n_bootstrap, random_state).rename_axis("metric")
+
+
+def calibration(
+    periods: Periods,
+    probability: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    bins: int = _BINS,
+    n_bootstrap: int = 200,
+    random_state: int | np.random.Generator | None = 0,
+) -> pd.DataFrame:
+    """Return `predicted` and `observed` prevalence, with `low` and `high`, by bin of equal size."""
+    sample = _Sample(periods, probability, weights)
+    sizes, predicted, observed = sample.binned(bins)
+
+    def measure(w: Floats) -> dict[str, Floats]:
+        return {str(at): share for at, share in enumerate(((w @ observed) / (w @ sizes)).T)}
+
+    table = sample.bootstrap(measure, n_bootstrap, random_state).reset_index(drop=True)
+    table.insert(0, "predicted", (sample.weights @ predicted) / (sample.weights @ sizes))
+    table.insert(0, "periods", sizes.sum(axis=0).astype(np.int64))
+    return table.rename(columns={"estimate": "observed"})
+
+
+class _Sample:
+    """The patients who have a label and a weight, and their labelled rows."""
+
+    def __init__(self, periods: Periods, probability: ArrayLike, weights: ArrayLike | None) -> None:
+        probability = np.asarray(probability, dtype=np.float64)
+        each = np.ones(len(periods)) if weights is None else np.asarray(weights, dtype=np.float64)
+        if probability.shape != periods.labels.shape or each.shape != (len(periods),):
+            raise InputError("Give one prediction for each period and one weight for each patient.")
+        chosen = np.flatnonzero(periods.labelled & (each != 0))
+        if not len(chosen):
+            raise InputError("No period is labelled, so there is nothing to score against.")
+        self.periods, self.weights = periods.take(chosen), each[chosen]
+        self.rows, _ = take_runs(periods.offsets, chosen)
+        self.probability = probability[self.rows]
+        if not (np.isfinite(self.weights) & (self.weights > 0)).all():
+            raise InputError("The weights of labelled patients must be finite and not negative.")
+        if not (np.abs(self.probability - 0.5) <= 0.5 + 1e-6).all():
+            raise InputError("The predictions must be probabilities, from 0 to 1.")
+        labelled = self.periods.labels != UNLABELLED
+        self.patients: Ints = owners(self.periods.offsets)[labelled]
+        self.cases, self.scores = self.periods.labels[labelled] == 1, self.probability[labelled]
+
+    def binned(self, bins: int) -> list[Floats]:
+        """Return periods, predicted cases and true cases, each as patients by bins."""
+        shares = np.arange(1, bins + 1) / bins
+        weights = self.weights[self.patients]
+        tops = np.unique(np.quantile(self.scores, shares, method="inverted_cdf", weights=weights))
+        cells = self.patients * len(tops) + np.searchsorted(tops[:-1], self.scores)
+        return [
+            np.bincount(cells, values, len(self.weights) * len(tops)).reshape(-1, len(tops))
+            for values in (np.ones(len(cells)), self.scores, self.cases)
+        ]
+
+    def bootstrap(
+        self,
+        measure: Callable[[Floats], dict[str, Floats]],
+        replicates: int,
+        random_state: int | np.random.Generator | None,
+    ) -> pd.DataFrame:
+        """Return what `measure` gives for the weights, and its percentiles over resamples."""
+        rng, n = np.random.default_rng(random_state), len(self.weights)
+        size = max(_CELLS_PER_BLOCK // len(self.scores), 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            blocks = [measure(self.weights[None])]
+            for done in range(0, replicates, size):
+                count = min(size, replicates - done)
+                draws = rng.integers(n, size=(count, n)) + n * np.arange(count)[:, None]
+                times = np.bincount(draws.ravel(), minlength=count * n).reshape(count, n)
+                blocks.append(measure(times * self.weights))
+        values = np.hstack([np.array(list(block.values())) for block in blocks])
+        values[~np.isfinite(values)] = np.nan
+        table = np.full((len(values), 3), np.nan)
+        table[:, 0] = values[:, 0]
+        usable = np.isfinite(values[:, 1:]).any(axis=1)
+        if usable.any():
+            table[usable, 1:] = np.nanquantile(values[usable, 1:], [0.025, 0.975], axis=1).T
+        return pd.DataFrame(table, pd.Index(list(blocks[0])), ["estimate", "low", "high"])
