@@ -1,5 +1,6 @@
 """Patient ids: their one order, and how those of two tables are matched."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from decursus._arrays import Ints
+from decursus._arrays import Codes, Ints
 from decursus.errors import InputError
 
 
@@ -58,3 +59,31 @@ def _as_integers(texts: "pd.Index[Any]", wanted: "pd.Index[Any]") -> "pd.Index[A
             "Store the ids as text in both."
         )
     return respelt
+
+
+def line_up(frame: pd.DataFrame, ids: "pd.Index[Any]") -> pd.DataFrame:
+    """Return a frame keyed by id with one row for each of `ids`, blank where it has none."""
+    if frame.index.has_duplicates:
+        repeated = frame.index[frame.index.duplicated()][0]
+        raise InputError(f"Patient {repeated} has more than one row. Keep one for each patient.")
+    rows = match_ids(frame.index, ids)
+    if len(ids) and (rows < 0).all():
+        raise InputError(
+            f"No id of the table is in the cohort, where ids look like {ids[0]}. "
+            "Use the same ids in both."
+        )
+    return frame.reset_index(drop=True).reindex(rows).set_axis(ids)
+
+
+def merge_ids(tables: "Sequence[tuple[Codes, pd.Index[Any]]]") -> "tuple[Codes, pd.Index[Any]]":
+    """Return the patients of several tables' rows, end to end, and their ids in canonical order."""
+    arrays = [pa.array(ids) for _, ids in tables]
+    kind = "int64" if all(pa.types.is_signed_integer(ids.type) for ids in arrays) else "string"
+    arrays = [ids.cast(kind) for ids in arrays]
+    merged = pa.concat_arrays(arrays).unique()
+    merged = merged.take(id_order(merged))
+    patients = [
+        pc.index_in(ids, merged).to_numpy()[rows]
+        for ids, (rows, _) in zip(arrays, tables, strict=True)
+    ]
+    return np.concatenate(patients), pd.Index(merged.to_pandas(), name="id")

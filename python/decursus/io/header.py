@@ -24,6 +24,7 @@ class Wanted:
     required: Mapping[str, Sequence[str]]
     optional: Mapping[str, Sequence[str]]
     rest: bool
+    literal_tabs: bool = False
 
     def lacks(self, names: Sequence[str]) -> list[str]:
         """Return the required keys that none of these names fits."""

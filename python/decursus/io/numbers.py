@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from decursus._arrays import Codes, Floats
+from decursus._arrays import Bools, Codes, Floats
 from decursus.io.columns import Column, is_missing, mask, option
 
 _SPACES = " '\u2019\u00a0\u202f\u2009"
@@ -109,3 +109,9 @@ def _written(column: Column, codes: Codes, values: pa.Array) -> Floats:
         column.note("numbers with a decimal comma")
     bare = pc.replace_substring_regex(text, f"[{_OTHER[mark]}{_SPACES}]|^[+]", "")
     return _floats(pc.replace_substring(bare, ",", "."))
+
+
+def is_number(text: pa.Array) -> Bools:
+    """Return which of these trimmed strings are numbers under either decimal mark."""
+    text = pc.replace_substring(text, "\u2212", "-")
+    return mask(pc.match_substring_regex(text, f"{_pattern('.')}|{_pattern(',')}"))

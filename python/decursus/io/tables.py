@@ -100,13 +100,15 @@ def read_batches(
     *,
     rest: bool = False,
     format: Format | None = None,
+    literal_tabs: bool = False,
 ) -> Iterator[Table]:
     """Yield what `read_table` returns, some millions of cells at a time, with the same columns.
 
     Numbers and flags can be typed batch by batch. Ids and dates need the whole column: keep
     `Table(batch.origin, batch.columns, [])` of each batch, and `concatenate` those.
+    `literal_tabs` is for tab-separated files in which a quote is an ordinary character.
     """
-    wanted = Wanted(_aliases(required), _aliases(optional or {}), rest)
+    wanted = Wanted(_aliases(required), _aliases(optional or {}), rest, literal_tabs)
     name = source_name(source)
     origin = Origin(name, format or Format())
     layout: tuple[list[str], list[str]] | None = None

@@ -5,6 +5,7 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from decursus.io.parts import Part
 
 MAX_LINE = 4 << 20
 """The characters in a line, or in a quoted value that spans lines."""
+_NO_QUOTE = "\x1e"
 _END = "\x1fend of block\x1f"
 
 
@@ -95,24 +97,25 @@ def text_part(path: Path, wanted: Wanted, format: Format) -> Part:
     # Some programs end every row, or only the header, with a separator.
     if not "".join(first[len(names) :] + names[len(first) :]).strip() and first:
         names = (names + [""] * len(first))[: len(first)]
-    file = _TextFile(path, format.encoding, header + 1, separator, names, wanted.rest)
+    literal = wanted.literal_tabs and separator == "\t" and '"' not in lines[header]
+    named = max(at for at, name in enumerate(names) if name.strip()) + 1
+    block = 4 * MAX_LINE if wanted.rest else MAX_LINE
+    quote = _NO_QUOTE if literal else '"'
+    file = _TextFile(path, format.encoding, header + 1, separator, quote, len(names), named, block)
     return Part(str(path), names, file.batches, file.place, separator)
 
 
+@dataclass(frozen=True)
 class _TextFile:
-    def __init__(
-        self,
-        path: Path,
-        encoding: str | None,
-        skip: int,
-        separator: str,
-        names: list[str],
-        wide: bool,
-    ) -> None:
-        self.path, self.encoding, self.skip, self.separator = path, encoding, skip, separator
-        self.width = len(names)
-        self.named = max(at for at, name in enumerate(names) if name.strip()) + 1
-        self.block = 4 * MAX_LINE if wide else MAX_LINE
+    path: Path
+    encoding: str | None
+    skip: int
+    separator: str
+    quote: str
+    width: int
+    named: int
+    """The fields up to the last that has a name in the header."""
+    block: int
 
     def batches(self, columns: list[int]) -> Iterator[list[Any]]:
         with self._body() as text:
@@ -159,7 +162,9 @@ class _TextFile:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data),
                 pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
-                pyarrow.csv.ParseOptions(self.separator, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator, quote_char=self.quote, newlines_in_values=True
+                ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(chosen, pa.string()),
@@ -179,9 +184,9 @@ class _TextFile:
     def _whole_rows(self, block: str) -> tuple[str, str]:
         """Return a block's rows, evened out, and the text of a last row that is unfinished."""
         lines = [*io.StringIO(block).readlines(), "\n", _END]
-        reader = csv.reader(lines, delimiter=self.separator)
+        reader = csv.reader(lines, delimiter=self.separator, quotechar=self.quote)
         even, start = io.StringIO(), 0
-        writer = csv.writer(even, delimiter=self.separator)
+        writer = csv.writer(even, delimiter=self.separator, quotechar=self.quote)
         for fields in reader:
             if reader.line_num == len(lines):
                 break
@@ -194,7 +199,11 @@ class _TextFile:
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         with self._body() as text:
-            reader = csv.reader(iter(lambda: _line(self.path, text), ""), delimiter=self.separator)
+            reader = csv.reader(
+                iter(lambda: _line(self.path, text), ""),
+                delimiter=self.separator,
+                quotechar=self.quote,
+            )
             line = self.skip + 1
             try:
                 for fields in reader:

@@ -1,0 +1,46 @@
+"""`decursus describe`: what a source of events holds, and how it was read."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from decursus.cli.inputs import CohortOptions, EventsArgument, spread
+
+
+@spread
+def describe(
+    events: EventsArgument,
+    options: CohortOptions,
+    top: Annotated[int, typer.Option(min=0, help="How many event types to list.")] = 20,
+) -> None:
+    """Show what a source of events holds, and how each column was read."""
+    from decursus.data.summary import summary, type_counts
+
+    cohort = options.cohort(events)
+    _show(summary(cohort).items())
+    _show([("Column", "Read as"), *sorted(cohort.history.columns.items())])
+    types = type_counts(cohort).head(top)
+    _show([("Event type", "Events", "Patients"), *types.itertuples(index=False)])
+    if len(attrition := cohort.attrition) > 1:
+        header = ("Step", "Patients", "Events", "Patients out", "Events out", "Flagged")
+        _show([header, *attrition.itertuples(index=False)])
+
+
+def _show(rows: Iterable[Sequence[Any]]) -> None:
+    """Print a table, with counts to the right, and with no control character from the data."""
+    rows = list(rows)
+    right = [not isinstance(cell, str) for cell in rows[-1]]
+    cells = [[_text(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        sized = zip(row, widths, right, strict=True)
+        print("  ".join(c.rjust(w) if r else c.ljust(w) for c, w, r in sized).rstrip())
+    print()
+
+
+def _text(cell: Any) -> str:
+    if not isinstance(cell, str):
+        return f"{cell:,}"
+    text = "".join(character if character.isprintable() else " " for character in cell)
+    return text if len(text) <= 70 else f"{text[:67]}..."

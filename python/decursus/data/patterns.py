@@ -1,0 +1,64 @@
+"""Naming event types by a list of codes, where a final * stands for any ending."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from decursus._arrays import Bools
+from decursus.errors import InputError
+
+Patterns = str | int | Iterable[Any]
+
+
+def as_patterns(patterns: Patterns) -> list[str]:
+    """Return one pattern or several as a sorted list of text."""
+    every = (
+        patterns if isinstance(patterns, Iterable) and not isinstance(patterns, str) else [patterns]
+    )
+    return sorted({str(pattern).strip() for pattern in every})
+
+
+def look_up(types: Sequence[str], table: Mapping[str, str]) -> list[str | None]:
+    """Return each type's entry: that of its own name, or else of its longest prefix."""
+    lengths = sorted({len(key) - 1 for key in table if key.endswith("*")}, reverse=True)
+
+    def entry(name: str) -> str | None:
+        keys = (name, *(f"{name[:length]}*" for length in lengths))
+        return next((table[key] for key in keys if key in table), None)
+
+    return [entry(name) for name in types]
+
+
+def matches(types: Sequence[str], patterns: Sequence[str]) -> Bools:
+    """Return which types fit any of the patterns."""
+    entries = look_up(types, dict.fromkeys(patterns, ""))
+    return np.array([entry is not None for entry in entries], dtype=bool)
+
+
+def require_match(types: Sequence[str], patterns: Sequence[str], purpose: str) -> None:
+    """Refuse a list that fits nothing, or that has a name which fits only in another case.
+
+    Other absent codes are no error, since published code lists are longer than any one extract.
+    """
+    known = set(types)
+    by_case = {name.casefold(): name for name in types}
+    miscased = [
+        p for p in patterns if p not in known and by_case.get(p.casefold(), p) not in patterns
+    ]
+    if not miscased and matches(types, patterns).any():
+        return
+    name = next(iter(miscased or patterns), "")
+    close = [by_case[key] for key in get_close_matches(name.casefold(), by_case, 3)]
+    hint = "Did you mean" if close else "The types include"
+    shown = ", ".join(map(repr, close or sorted(types)[:8]))
+    raise InputError(
+        f"No event is of the type {name!r}, given {purpose}. {hint} {shown}{'?' if close else '.'} "
+        "End a name with * to match a prefix."
+    )
+
+
+def listed(patterns: Sequence[str]) -> str:
+    """Return a short list for the attrition table."""
+    return ", ".join(patterns[:5]) + (" and others" if len(patterns) > 5 else "")

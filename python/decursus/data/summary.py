@@ -1,0 +1,61 @@
+"""What a cohort holds, in a few figures and in words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from decursus.data.events import Events
+from decursus.data.ordering import follows
+from decursus.data.rules import patients_per_type
+
+
+def type_counts(events: Events) -> pd.DataFrame:
+    """Return the events and patients of each type, commonest first."""
+    counts = np.bincount(events.codes, minlength=len(events.types))
+    frame = pd.DataFrame(
+        {"type": events.types, "events": counts, "patients": patients_per_type(events)}
+    )
+    return frame.sort_values(["events", "type"], ascending=[False, True], ignore_index=True)
+
+
+def summary(events: Events) -> dict[str, str]:
+    """Return the sizes, time span, ties and duplicates of a cohort with at least one patient."""
+    lengths, times, total = events.lengths, events.times, len(events.codes)
+    tied = (times[1:] == times[:-1]) & follows(events.offsets)
+    in_tie = np.count_nonzero(np.append(tied, False) | np.append(False, tied))
+    facts = {
+        "Patients": f"{len(events):,}",
+        "Events": f"{total:,}",
+        "Event types": f"{len(events.types):,}",
+        "Events per patient": _spread(lengths),
+    }
+    if not lengths.all():
+        facts["Patients with no event"] = f"{np.count_nonzero(lengths == 0):,}"
+    if total:
+        present = np.flatnonzero(lengths)
+        first, last = times[events.offsets[present]], times[events.offsets[present + 1] - 1]
+        start, end = events.to_dates(present, first).min(), events.to_dates(present, last).max()
+        facts["Time span"] = f"{_moment(start)} to {_moment(end)}"
+        facts["First to last event"] = f"{_spread(last - first)} {events.time_unit or ''}".strip()
+        facts["Ties"] = f"{in_tie:,} events ({in_tie / total:.0%}) share a patient and a time"
+        duplicates = np.count_nonzero(tied & (events.codes[1:] == events.codes[:-1]))
+        facts["Duplicates"] = f"{duplicates:,} events repeat a patient, time and type"
+    if events.follow_up is not None:
+        facts["End of follow-up"] = f"known for {np.isfinite(events.follow_up).sum():,} patients"
+    return facts
+
+
+def _spread(values: Any) -> str:
+    median, low, high = (_number(f(values)) for f in (np.median, np.min, np.max))
+    return f"median {median}, from {low} to {high}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _moment(value: Any) -> str:
+    if isinstance(value, np.datetime64):
+        return str(value.astype("datetime64[m]")).replace("T", " ").removesuffix(" 00:00")
+    return f"{value:.10g}"

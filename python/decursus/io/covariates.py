@@ -1,0 +1,91 @@
+"""A table of one row per patient, with each column given the type that its values have."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from decursus.errors import InputError
+from decursus.io.columns import MISSING, Column, Format, as_flags, as_ids, as_text
+from decursus.io.date_text import read_day
+from decursus.io.dates import as_times
+from decursus.io.numbers import is_number
+from decursus.io.side_tables import id_names
+from decursus.io.tables import Source, read_table
+
+_YES_NO = ({"yes", "no"}, {"true", "false"}, {"y", "n"})
+# "None", "-" and "?" can be real levels of a category.
+_NO_LEVEL = ("", "NA", "N/A", "#N/A", "NULL", "NaN", "nan", "<NA>", "\\N")
+
+
+def read_covariates(
+    source: Source,
+    id: str = "id",
+    columns: Sequence[str] | None = None,
+    *,
+    categorical: Sequence[str] = (),
+    **format: Any,
+) -> pd.DataFrame:
+    """Read a frame keyed by id, whose columns are numbers, booleans, dates or categories.
+
+    `columns` chooses some. Those in `categorical`, and codes with leading zeros, stay text.
+    The other arguments are those of `read_events`. `line_up` puts the rows in a cohort's order.
+    """
+    as_is = [categorical] if isinstance(categorical, str) else list(categorical)
+    named = [columns] if isinstance(columns, str) else list(columns or ())
+    required = {f"covariate {name}": [name] for name in (*named, *as_is)}
+    table = read_table(
+        source, {"id": id_names(id), **required}, rest=not named, format=Format(**format)
+    )
+    if len(table.every) == 1:
+        raise InputError(f"{table.name} has no column beside the id. Add the covariates.")
+    patients, ids = as_ids(table["id"])
+    text = [table[f"covariate {name}"] for name in as_is]
+    frame = pd.DataFrame(
+        {c.name: _category(c) if c in text else _typed(c) for c in table.every[1:]}
+    )
+    if len(ids) < len(frame):
+        repeated = frame.set_index(patients).reset_index(allow_duplicates=True).duplicated()
+        table["id"].refuse(
+            pd.Index(patients).duplicated() & ~repeated.to_numpy(),
+            "patient {} already has a row with other values. Keep one row for each patient.",
+        )
+    return frame.iloc[np.unique(patients, return_index=True)[1]].set_axis(ids)
+
+
+def _typed(column: Column) -> Any:
+    if pa.types.is_boolean(column.type):
+        return _booleans(column)
+    if not column.is_text:
+        return as_times(column, blank=True)
+    names = [name for name in as_text(column, blank=True)[1] if name.lower() not in MISSING]
+    if names and any({name.lower() for name in names} <= words for words in _YES_NO):
+        return _booleans(column)
+    sample = pd.Index(sorted(names)[:: len(names) // 1000 + 1], dtype=object)
+    numbers = is_number(pa.array(sample, pa.string()))
+    if (numbers & sample.str.match(r"0\d")).any():
+        return _category(column)
+    days = np.array([_looks_dated(name) for name in sample], dtype=bool)
+    # A stray word among many numbers or dates is an error to report, not one more category.
+    if any(fits.all() or (len(fits) > 20 and fits.mean() > 0.9) for fits in (numbers, days)):
+        return as_times(column, blank=True)
+    return _category(column)
+
+
+def _looks_dated(text: str) -> bool:
+    return len(text) >= 6 and any(read_day(text[:end]) for end in (6, 7, 8, 9, 10, 11, 12, 18, 30))
+
+
+def _booleans(column: Column) -> Any:
+    flags = as_flags(column)
+    return pd.arrays.BooleanArray(flags == 1, flags < 0)
+
+
+def _category(column: Column) -> Any:
+    codes, names = as_text(column, blank=True)
+    levels = sorted(name for name in names if name not in _NO_LEVEL)
+    return pd.Categorical.from_codes(
+        pd.Index(levels).get_indexer(pd.Index(names))[codes], pd.Index(levels)
+    )

@@ -1,0 +1,57 @@
+"""MEDS, the Medical Event Data Standard: Parquet shards of subject_id, time and code."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from decursus._arrays import Bools
+from decursus.data.events import Events
+from decursus.data.history import Count
+from decursus.errors import InputError
+from decursus.io.columns import Format, as_text, mask
+from decursus.io.event_table import events_of
+from decursus.io.files import PARQUET, suffix_of, table_files
+from decursus.io.header import folded
+from decursus.io.parts import parquet_part
+from decursus.io.tables import read_table
+
+# Early versions of the standard said patient_id.
+_COLUMNS = {"id": ["subject_id", "patient_id"], "time": ["time"], "event": ["code"]}
+
+
+def meds_files(path: Path, chosen: Mapping[str, str]) -> list[Path]:
+    """Return the shards of a MEDS folder, its data folder or one shard; none for other sources."""
+    whole = (path / "data").is_dir()
+    if whole and not any((path / "data").rglob("*.parquet")):
+        return []
+    if path.is_dir() and not whole and not any(path.rglob("*.parquet")):
+        return []
+    files = table_files(path / "data" if whole else path) if path.is_dir() else [path]
+    if not files or suffix_of(files[0]) not in PARQUET:
+        return []
+    names = set(map(folded, parquet_part(files[0]).names))
+    standard = all(names & set(map(folded, each)) for each in _COLUMNS.values())
+    if whole and (path / "metadata").is_dir():
+        return files if standard else []
+    usual = all(name in _COLUMNS[key] for key, name in chosen.items())
+    plain = {"id", "event"} <= names
+    return files if standard and usual and not plain and "subjectid" in names else []
+
+
+def read_meds(files: list[Path], chosen: Mapping[str, str], format: Format) -> Events:
+    """Read the shards, leaving out static rows (which have no time) and births."""
+    table = read_table(files, {**_COLUMNS, **chosen}, format=format)
+    patients, _ = table["id"].distinct()
+    codes, names = as_text(table["event"], blank=True)
+    timed = mask(table["time"].values.is_valid())
+    births = np.array([name.split("//")[0] == "MEDS_BIRTH" for name in names])[codes]
+    if not (timed & ~births).any():
+        raise InputError(f"{table.name} has only static rows and births. Give data with events.")
+
+    def count(step: str, rows: Bools) -> Count:
+        return Count(step, int(np.count_nonzero(np.bincount(patients[rows]))), int(rows.sum()))
+
+    earlier = [count("Read", np.ones_like(timed)), count("Without static rows", timed)]
+    table = table.filter(timed & ~births)
+    return events_of(table, earlier, "Without births")
