@@ -52,4 +52,43 @@ inline Lanes load(const double* from) {
 
 inline void store(double* to, Lanes x) { std::memcpy(to, &x, sizeof x); }
 
+#if defined(__GNUC__) && (defined(__SSE2__) || defined(__aarch64__))
+inline Lanes magnitude(Lanes x) {
+  using Bits = int64_t __attribute__((vector_size(sizeof(Lanes))));
+  return reinterpret_cast<Lanes>(reinterpret_cast<Bits>(x) & INT64_MAX);
+}
+#else
+inline Lanes magnitude(Lanes x) { return std::fabs(x); }
+#endif
+
+// Plain loads: as fast as the gather instructions, which some microcode makes very slow.
+template <class Vector = Lanes>
+inline Vector gather(const double* from, const int32_t* at) {
+  if constexpr (sizeof(Vector) == 64) {
+    return Vector{from[at[0]], from[at[1]], from[at[2]], from[at[3]],
+                  from[at[4]], from[at[5]], from[at[6]], from[at[7]]};
+  } else if constexpr (sizeof(Vector) == 32) {
+    return Vector{from[at[0]], from[at[1]], from[at[2]], from[at[3]]};
+  } else if constexpr (sizeof(Vector) == 16) {
+    return Vector{from[at[0]], from[at[1]]};
+  } else {
+    return from[at[0]];
+  }
+}
+
+// One bit per lane, set where a <= b.
+inline uint8_t at_most(Lanes a, Lanes b) {
+#if defined(__AVX512F__) && defined(__GNUC__)
+  return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ);
+#elif defined(__AVX2__) && defined(__GNUC__)
+  return static_cast<uint8_t>(_mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ)));
+#elif defined(__SSE2__) && defined(__GNUC__)
+  return static_cast<uint8_t>(_mm_movemask_pd(_mm_cmple_pd(a, b)));
+#elif defined(__aarch64__) && defined(__GNUC__)
+  return static_cast<uint8_t>((a[0] <= b[0]) | (a[1] <= b[1]) << 1);
+#else
+  return a <= b;
+#endif
+}
+
 }  // namespace decursus::DECURSUS_LEVEL

@@ -10,10 +10,13 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that `import decursus` and `--help` are instant.
 _HOMES = {
+    "DropDTW": "pathways.metric",
     "Events": "data.events",
     "InputError": "errors",
+    "PathwayClustering": "pathways.clustering",
     "Periods": "data.periods",
     "SAMGEP": "phenotypes.samgep",
+    "average": "pathways.averages",
     "read_events": "io.events",
     "read_periods": "io.periods",
 }

@@ -13,6 +13,7 @@ from decursus.errors import InputError
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
+Jobs = int | None
 
 # Given a label and a number of steps, opens a display and yields the call that advances it.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
@@ -21,7 +22,7 @@ progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 _worker = threading.local()
 
 
-def count_threads(n_jobs: int | None) -> int:
+def count_threads(n_jobs: Jobs) -> int:
     """Return the threads to use: every usable core for None or -1, all but one for -2."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if n_jobs == 0:
@@ -33,7 +34,7 @@ def count_threads(n_jobs: int | None) -> int:
 def run_blocks(
     work: Callable[[Block], Result],
     blocks: Sequence[Block],
-    n_jobs: int | None = None,
+    n_jobs: Jobs = None,
     label: str | None = None,
 ) -> Iterator[Result]:
     """Yield `work(block)` for each block, in order, with few results held at a time.

@@ -1,0 +1,62 @@
+from decursus._arrays import Codes, Floats, Ints
+
+class Metric:
+    def __init__(
+        self, time_scale: float, drop_cost: float, max_gap: float, type_weight: float, band: int, /
+    ) -> None: ...
+
+class Sequences:
+    def __init__(
+        self,
+        types: int,
+        offsets: Ints,
+        times: Floats,
+        codes: Codes,
+        entries: Ints | None,
+        shares: Floats | None,
+        /,
+    ) -> None: ...
+
+class Hierarchy:
+    """Overwrites `distances`, the sequences' condensed matrix."""
+
+    def __init__(
+        self,
+        metric: Metric,
+        sequences: Sequences,
+        weights: Floats,
+        distances: Floats,
+        averaging_steps: int,
+        /,
+    ) -> None: ...
+    def merge(self, merges: int, /) -> Floats: ...
+
+def fill_rectangle(
+    metric: Metric,
+    of_rows: Sequences,
+    rows: Ints,
+    of_columns: Sequences,
+    columns: Ints,
+    out: Floats,
+    /,
+) -> None: ...
+def fill_condensed(
+    metric: Metric, sequences: Sequences, rows: Ints, columns: Ints, out: Floats, /
+) -> None: ...
+def align(
+    metric: Metric, query: Sequences, sequences: Sequences, members: Ints, /
+) -> tuple[Floats, Ints, Ints, Ints]:
+    """Return each member's distance and, for each match, its member, query event and row."""
+
+def mean_sequences(
+    metric: Metric,
+    starts: Sequences,
+    sequences: Sequences,
+    groups: Ints,
+    members: Ints,
+    weights: Floats,
+    steps: int,
+    least_support: float,
+    /,
+) -> tuple[Ints, Floats, Codes, Ints, Floats]:
+    """Average each run of `members`. Return the offsets, times, codes, entries and shares."""

@@ -1,0 +1,103 @@
+#include "dtw/aligner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <stdexcept>
+
+namespace decursus {
+namespace {
+constexpr int64_t kMostTracedCells = 400'000'000;  // 2 GB of choices
+}
+
+Aligner::Aligner(const Metric& metric, int32_t types)
+    : metric_(metric),
+      lanes_(DECURSUS_DISPATCH(dtw_lanes)()),
+      find_windows_(DECURSUS_DISPATCH(find_windows)),
+      run_sweep_(DECURSUS_DISPATCH(run_sweep)),
+      query_shares_(std::max(types, 1)) {}
+
+Sweep Aligner::prepare(const SequenceView& query, const Packed& packed) {
+  const Pack pack = packed.view();
+  const size_t needed = 2 * (pack.columns + 1) * lanes_;
+  if (table_.size() < needed) table_.resize(needed);
+  return {metric_, query, pack, table_.data(), query_shares_.data(), nullptr, nullptr, distances_};
+}
+
+const double* Aligner::distances(const SequenceView& query, const Packed& packed) {
+  run_sweep_(prepare(query, packed));
+  return distances_;
+}
+
+void Aligner::align(const SequenceView& query, std::span<const SequenceView> sequences,
+                    Alignments& out) {
+  const size_t count = sequences.size();
+  out.distances.resize(count);
+  out.spans.resize(count);
+  out.matches.clear();
+  windows_.resize(query.length);
+  order_.resize(count);
+  std::iota(order_.begin(), order_.end(), 0);
+  std::sort(order_.begin(), order_.end(),
+            [&](int64_t a, int64_t b) { return sequences[a].length < sequences[b].length; });
+
+  for (size_t first = 0; first < count; first += lanes_) {
+    const size_t used = std::min<size_t>(lanes_, count - first);
+    SequenceView group[kMostLanes];
+    for (size_t lane = 0; lane < used; ++lane) group[lane] = sequences[order_[first + lane]];
+    packed_.fill({group, used}, lanes_);
+
+    Sweep sweep = prepare(query, packed_);
+    const int64_t cells = find_windows_(sweep, windows_.data());
+    if (cells > kMostTracedCells) {
+      throw std::length_error(
+          "These sequences are too long to align in 2 GB. Shorten them, collapse repeated events, "
+          "or set a band or a largest gap.");
+    }
+    if (static_cast<int64_t>(choices_.size()) <= cells) choices_.resize(cells + 1);
+    sweep.windows = windows_.data();
+    sweep.choices = choices_.data();
+    run_sweep_(sweep);
+
+    for (size_t lane = 0; lane < used; ++lane) {
+      const int64_t index = order_[first + lane], begin = std::ssize(out.matches);
+      if (std::isfinite(distances_[lane])) {
+        backtrace(static_cast<int>(lane), group[lane].length, out.matches);
+      }
+      std::reverse(out.matches.begin() + begin, out.matches.end());
+      out.distances[index] = distances_[lane];
+      out.spans[index] = {begin, std::ssize(out.matches) - begin};
+    }
+  }
+}
+
+void Aligner::backtrace(int lane, int64_t length, std::vector<Match>& matches) const {
+  enum { kBest, kRowKept, kColumnKept } table = kBest;
+  int64_t row = std::ssize(windows_) - 1, column = length - 1;
+  while (row >= 0 && column >= 0) {
+    const Window& window = windows_[row];
+    column = std::min(column, window.end - 1);
+    if (column < window.begin) {
+      --row;
+      continue;
+    }
+    const Choices& choices = choices_[window.choices + column - window.begin];
+    const auto chose = [lane](uint8_t bits) { return bits >> lane & 1; };
+    if (table == kBest && chose(choices.row_is_used)) table = kRowKept;
+
+    if (table == kRowKept && !chose(choices.row_matches)) {
+      --column;
+    } else if (table == kBest || (table == kColumnKept && !chose(choices.column_matches))) {
+      --row;
+    } else {
+      matches.push_back({static_cast<int32_t>(row), static_cast<int32_t>(column)});
+      table = chose(choices.match_opens)       ? kBest
+              : chose(choices.match_keeps_row) ? kRowKept
+                                               : kColumnKept;
+      row -= table != kRowKept;
+      column -= table != kColumnKept;
+    }
+  }
+}
+
+}  // namespace decursus

@@ -1,1 +1,0 @@
-#include "simd/lanes.h"

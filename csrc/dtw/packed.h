@@ -1,0 +1,44 @@
+// Interleaves a few sequences, one per lane.
+#pragma once
+
+#include <new>
+#include <span>
+#include <vector>
+
+#include "dtw/sequences.h"
+
+namespace decursus {
+
+inline constexpr int kMostLanes = 8;
+
+// Vectors that straddle cache lines cost two accesses each.
+template <class T>
+struct LineAllocator {
+  using value_type = T;
+  static constexpr std::align_val_t kLine{64};
+  LineAllocator() = default;
+  template <class Other>
+  LineAllocator(const LineAllocator<Other>&) {}
+  T* allocate(size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), kLine)); }
+  void deallocate(T* block, size_t) { ::operator delete(block, kLine); }
+  bool operator==(const LineAllocator&) const { return true; }
+};
+using AlignedDoubles = std::vector<double, LineAllocator<double>>;
+
+class Packed {
+ public:
+  // Lanes beyond the sequences given are left empty.
+  void fill(std::span<const SequenceView> sequences, int lanes);
+  Pack view() const;
+
+ private:
+  void fill_mixtures(std::span<const SequenceView> sequences, int lanes);
+
+  int64_t lengths_[kMostLanes] = {};
+  AlignedDoubles times_, labels_, shares_, norms_;
+  std::vector<double> earliest_, latest_;
+  std::vector<int32_t> codes_;
+  std::vector<int64_t> entries_;
+};
+
+}  // namespace decursus

@@ -1,0 +1,71 @@
+// What the recurrence reads and writes. Plain data only: the per-level file includes this.
+#pragma once
+
+#include <cstdint>
+
+#include "simd/dispatch.h"
+
+namespace decursus {
+
+struct Metric {
+  double time_scale, drop_cost, max_gap, type_weight;
+  int64_t band;
+};
+
+// One timed sequence. Times never fall.
+struct SequenceView {
+  int64_t length;
+  const double* times;
+  const int32_t* codes;
+  // Null where event e has the one type codes[e]. Otherwise it has type codes[k] with probability
+  // shares[k], for entries[e] <= k < entries[e + 1], by rising code.
+  const int64_t* entries;
+  const double* shares;
+};
+
+// Up to one sequence per lane, interleaved: column j holds event j of each.
+struct Pack {
+  int64_t columns;
+  const int64_t* lengths;
+  const double* times;     // infinite past a sequence's end, where nothing can match
+  const double* earliest;  // per column, over the lanes
+  const double* latest;    // per column, over the lanes and the columns before
+  const double* labels;    // codes as doubles, to compare in the same registers
+  const int32_t* codes;
+  // Null where every event has one type. Otherwise column j has a row of codes and of shares for
+  // each of entries[j] <= k < entries[j + 1], and a row of sums of squared shares.
+  const int64_t* entries;
+  const double* shares;
+  const double* norms;
+};
+
+// The choices made in one cell, a bit per lane.
+struct Choices {
+  uint8_t match_opens;      // the match is the first of both its events
+  uint8_t match_keeps_row;  // if not, its row was matched before, rather than its column
+  uint8_t row_matches;      // R = M
+  uint8_t column_matches;   // K = M
+  uint8_t row_is_used;      // D = R
+};
+
+// The columns `begin <= j < end` that a row can match, and where its choices start.
+struct Window {
+  int64_t begin, end, choices;
+};
+
+struct Sweep {
+  Metric metric;
+  SequenceView query;
+  Pack pack;
+  double* table;          // 2 * (columns + 1) vectors of scratch
+  double* query_shares;   // one zero per type, left as found
+  Choices* choices;       // null unless an alignment is wanted
+  const Window* windows;  // one per row, read only with `choices`
+  double* distances;      // one per lane
+};
+
+DECURSUS_PER_LEVEL(int dtw_lanes())
+DECURSUS_PER_LEVEL(int64_t find_windows(const Sweep& sweep, Window* windows))
+DECURSUS_PER_LEVEL(void run_sweep(const Sweep& sweep))
+
+}  // namespace decursus

@@ -1,0 +1,156 @@
+"""Average pathways: the paper's TSR, our default, and what is reported of either."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from decursus._arrays import Floats, Ints
+from decursus._core import dtw
+from decursus._parallel import run_blocks
+from decursus.data.events import Events
+from decursus.data.timeline import Timeline
+from decursus.errors import InputError
+from decursus.pathways.conversion import Cohort, listed, on_shared_codes
+from decursus.pathways.descent import descend, improves, medoid
+from decursus.pathways.matching import Group, Matching
+from decursus.pathways.metric import DropDTW, require_finite
+from decursus.pathways.sequences import Sequences
+from decursus.pathways.weights import checked_weights
+
+Averaging = Literal["auto", "paper"]
+STEPS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    """An average pathway.
+
+    `sequence` can be given to `DropDTW`. `events` has a row for each step and each type matched
+    to it: `probability` is the type's share of the step's matches, `support` the share of patients
+    who match the step, and `time_q25` and `time_q75` the quartiles of the matched times.
+    `history` is the inertia, the patients' mean distance to the average, after each update.
+    """
+
+    sequence: Timeline
+    events: pd.DataFrame
+    history: tuple[float, ...]
+
+    @property
+    def inertia(self) -> float:
+        """The patients' mean distance to the average."""
+        return self.history[-1]
+
+    def _repr_html_(self) -> str:
+        return self.events.to_html(index=False)
+
+
+def average(
+    cohort: Cohort,
+    metric: DropDTW | None = None,
+    *,
+    method: Averaging = "auto",
+    sample_weight: ArrayLike | None = None,
+    max_iter: int = STEPS,
+    random_state: int | None = 0,
+) -> Average:
+    """Return the average pathway of a cohort or of a list of sequences.
+
+    The default starts from a medoid and moves, removes, merges and inserts events, keeping a
+    change only if the inertia falls. `method="paper"` is TSR (Algorithm 2 of the paper): it starts
+    from a longest sequence and repeats the mean step, which can raise the inertia.
+    """
+    if method not in ("auto", "paper"):
+        raise InputError(f"The method must be 'auto' or 'paper', not {method!r}.")
+    types, (sequences,) = on_shared_codes(cohort)
+    if not len(sequences) or sequences.entries is not None:
+        raise InputError("An average needs at least one sequence, with one type for each event.")
+    ids = cohort.ids if isinstance(cohort, Events) else pd.RangeIndex(len(sequences))
+    group, _ = distinct_group(sequences, checked_weights(sample_weight, ids), metric or DropDTW())
+    rng = np.random.default_rng(random_state)
+    history = []
+    if method == "paper":
+        best = group.match(longest(group, rng))
+        history.append(best.inertia)
+        for _ in range(max_iter):
+            before, best = best, group.match(mean_steps(group, best.centre, 1))
+            history.append(best.inertia)
+            if np.array_equal(before.row, best.row) and np.array_equal(before.step, best.step):
+                break
+    else:
+        for best in descend(group.match(medoid(group, rng)), max_iter):
+            history.append(best.inertia)
+        # Only a mixture of types suits an event that no type dominates.
+        if max_iter and improves(mixed := group.match(mean_steps(group, best.centre, 1)), best):
+            best = mixed
+            history.append(best.inertia)
+    require_finite(best.distances)
+    entries, shares = best.centre.mixtures
+    sequence = listed(replace(best.centre, entries=entries, shares=shares), types)
+    return Average(sequence, describe_steps(best, types), tuple(history))
+
+
+def distinct_group(sequences: Sequences, weights: Floats, metric: DropDTW) -> tuple[Group, Ints]:
+    """Pool identical sequences. Return those with weight, and which each patient is (or -1)."""
+    distinct, which = sequences.distinct()
+    pooled = np.bincount(which, weights)
+    if not pooled.all():
+        kept = np.flatnonzero(pooled)
+        which = np.where(pooled > 0, np.cumsum(pooled > 0) - 1, -1)[which]
+        distinct, pooled = distinct.take(kept), pooled[kept]
+    return Group(distinct, pooled, metric.completed(distinct, weights=pooled)), which
+
+
+def longest(group: Group, rng: np.random.Generator) -> Sequences:
+    """Return one of the longest members, which is where the paper starts."""
+    lengths = group.sequences.lengths
+    return group.sequences.take([rng.choice(np.flatnonzero(lengths == lengths.max()))])
+
+
+def mean_steps(group: Group, start: Sequences, steps: int) -> Sequences:
+    """Repeat the paper's mean step from one start."""
+    members = np.arange(len(group))
+    for _ in run_blocks(int, range(steps), n_jobs=1):
+        before, start = start, means_of(group, start, np.array([0, len(group)]), members, 1, 0.0)
+        if np.array_equal(before.times, start.times) and np.array_equal(
+            before.mixtures[1], start.mixtures[1]
+        ):
+            break
+    return start
+
+
+def means_of(
+    group: Group, starts: Sequences, cuts: Ints, members: Ints, steps: int, least_support: float
+) -> Sequences:
+    """Average each run of `members` from its own start."""
+    arrays = dtw.mean_sequences(
+        group.metric.compiled(),
+        starts.compiled,
+        group.sequences.compiled,
+        cuts,
+        members,
+        group.weights[members],
+        steps,
+        least_support,
+    )
+    return Sequences(group.sequences.n_types, *arrays)
+
+
+def describe_steps(matching: Matching, types: tuple[str, ...]) -> pd.DataFrame:
+    """Return a row for each step of the centre and each type matched to it."""
+    steps, codes, weights = matching.type_weights()
+    early, late = matching.time_quantiles(0.25, 0.75)
+    support = matching.support(matching.group.weights) / matching.group.weights.sum()
+    return pd.DataFrame(
+        {
+            "step": np.cumsum(np.diff(steps, prepend=-1) != 0),
+            "event": np.array(types, dtype=object)[codes],
+            "probability": weights / np.bincount(steps, weights)[steps],
+            "support": np.minimum(support, 1.0)[steps],
+            "time": matching.centre.times[steps],
+            "time_q25": early[steps],
+            "time_q75": late[steps],
+        }
+    )

@@ -1,0 +1,105 @@
+"""Timed sequences as the kernels take them: no ids, and events that may mix types."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from decursus._arrays import Codes, Floats, Ints, offsets_of, owners, take_runs
+from decursus._core import dtw
+from decursus.data.events import Events
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Sequence `s` has the events `offsets[s]:offsets[s + 1]`, whose times never fall.
+
+    Event `e` has the type `codes[e]` or, where there are `entries`, the types
+    `codes[entries[e]:entries[e + 1]]` with the probabilities in `shares`.
+    """
+
+    n_types: int
+    offsets: Ints
+    times: Floats
+    codes: Codes
+    entries: Ints | None = None
+    shares: Floats | None = None
+
+    @classmethod
+    def of(cls, events: Events) -> Self:
+        """Return a cohort's sequences."""
+        return cls(len(events.types), events.offsets, events.times, events.codes)
+
+    @classmethod
+    def single(cls, n_types: int, times: Floats, codes: ArrayLike) -> Self:
+        """Return one sequence whose events each have one type."""
+        return cls(n_types, np.array([0, len(times)]), times, np.asarray(codes, dtype=np.int32))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return the sequences of all the parts, which share their codes."""
+        plain = cls(
+            max(part.n_types for part in parts),
+            offsets_of(np.concatenate([part.lengths for part in parts])),
+            np.concatenate([part.times for part in parts]),
+            np.concatenate([part.codes for part in parts]),
+        )
+        if all(part.entries is None for part in parts):
+            return plain
+        entries, shares = zip(*(part.mixtures for part in parts), strict=True)
+        widths = np.concatenate([np.diff(cuts) for cuts in entries])
+        return replace(plain, entries=offsets_of(widths), shares=np.concatenate(shares))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def compiled(self) -> dtw.Sequences:
+        """The kernels' own checked copy."""
+        return dtw.Sequences(
+            self.n_types, self.offsets, self.times, self.codes, self.entries, self.shares
+        )
+
+    @property
+    def lengths(self) -> Ints:
+        """The number of events in each sequence."""
+        return np.diff(self.offsets)
+
+    @property
+    def mixtures(self) -> tuple[Ints, Floats]:
+        """The entries and shares, spelled out even where each event has one type."""
+        if self.entries is None or self.shares is None:
+            return np.arange(len(self.times) + 1), np.ones(len(self.times))
+        return self.entries, self.shares
+
+    def take(self, positions: ArrayLike) -> Self:
+        """Return the sequences at these positions."""
+        events, offsets = take_runs(self.offsets, np.asarray(positions, dtype=np.int64))
+        taken = replace(self, offsets=offsets, times=self.times[events])
+        if self.entries is None or self.shares is None:
+            return replace(taken, codes=self.codes[events])
+        rows, entries = take_runs(self.entries, events)
+        return replace(taken, codes=self.codes[rows], entries=entries, shares=self.shares[rows])
+
+    def likeliest(self) -> Self:
+        """Give each event its most probable type."""
+        if self.entries is None or self.shares is None:
+            return self
+        ranked = np.lexsort((-self.shares, owners(self.entries)))
+        return replace(self, codes=self.codes[ranked[self.entries[:-1]]], entries=None, shares=None)
+
+    def distinct(self) -> tuple[Self, Ints]:
+        """Return the distinct sequences by first occurrence, and which of them each one is."""
+        rows = np.empty(len(self.times), dtype=[("time", np.float64), ("code", np.int32)])
+        rows["time"], rows["code"] = self.times + 0.0, self.codes  # -0.0 becomes 0.0
+        buffers = [None, pa.py_buffer(self.offsets * rows.itemsize), pa.py_buffer(rows.view("u1"))]
+        as_bytes = pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
+        which = as_bytes.dictionary_encode().indices.to_numpy().astype(np.int64)
+        return self.take(np.unique(which, return_index=True)[1]), which
