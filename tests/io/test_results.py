@@ -67,7 +67,7 @@ def test_empty_frame_keeps_its_header(tmp_path):
 def test_many_blocks_come_back_exactly(tmp_path):
     frame = pd.DataFrame({"id": np.arange(300_000), "p": np.random.default_rng(0).random(300_000)})
     write_results(tmp_path, {"a.csv": frame}, n_jobs=2)
-    assert pd.read_csv(tmp_path / "a.csv", float_precision="round_trip").equals(frame)
+    assert pd.read_csv(tmp_path / "a.csv", engine="pyarrow").equals(frame)
 
 
 def failing(error):

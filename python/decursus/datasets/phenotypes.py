@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from decursus._arrays import offsets_of, owners
+from decursus.data.period_rules import PeriodRules
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.datasets.phenotype_codes import DISTRIBUTIONS, Vocabulary, draw_counts
 from decursus.datasets.phenotype_states import PROCESSES, draw_states
@@ -29,10 +30,15 @@ class SimulatedPhenotypes(NamedTuple):
 
 def simulate_phenotypes(n_patients: int = 1000, **settings: Any) -> SimulatedPhenotypes:
     """Return a whole simulated cohort. It takes the settings of `simulate_phenotype_pieces`."""
-    periods, truths, embeddings = zip(
-        *simulate_phenotype_pieces(n_patients, **settings), strict=True
-    )
-    return SimulatedPhenotypes(Periods.concat(periods), np.concatenate(truths), embeddings[0])
+    truths, embeddings = [], []
+
+    def pieces() -> Iterator[Periods]:
+        for piece in simulate_phenotype_pieces(n_patients, **settings):
+            truths.append(piece.truth)
+            embeddings.append(piece.embeddings)
+            yield piece.periods
+
+    return SimulatedPhenotypes(Periods.concat(pieces()), np.concatenate(truths), embeddings[0])
 
 
 def simulate_phenotype_pieces(
@@ -73,6 +79,7 @@ def simulate_phenotype_pieces(
     digits = len(str(n_features - 1))
     features = ("target", *(f"code_{code:0{digits}}" for code in range(1, n_features)))
     embeddings = pd.DataFrame(vocabulary.embeddings, pd.Index(features, name="feature"))
+    rules = PeriodRules(features, counts=features, utilization="utilization")
     labelled = labelling.permutation(n_patients) < n_labelled
     cells = mean_periods * (_CELLS_PER_SPARSE_PERIOD if distribution == "sparse" else n_features)
     size = max(int(_CELLS_PER_PIECE / cells), 1)
@@ -91,5 +98,7 @@ def simulate_phenotype_pieces(
         truth = states.astype(np.int8)
         labels = np.where(labelled[first + patients], truth, np.int8(UNLABELLED))
         ids = pd.RangeIndex(first + 1, first + n + 1, name="id")
-        periods = Periods(ids, offsets, steps, values, features, labels, utilization)
+        periods = Periods(
+            ids, offsets, steps, values, features, labels, utilization, rules, onset=onset
+        )
         yield SimulatedPhenotypes(periods, truth, embeddings)

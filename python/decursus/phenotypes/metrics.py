@@ -128,9 +128,10 @@ class _Sample:
         shares = np.arange(1, bins + 1) / bins
         weights = self.weights[self.patients]
         tops = np.unique(np.quantile(self.scores, shares, method="inverted_cdf", weights=weights))
+        size = len(self.weights) * len(tops)
         cells = self.patients * len(tops) + np.searchsorted(tops[:-1], self.scores)
         return [
-            np.bincount(cells, values, len(self.weights) * len(tops)).reshape(-1, len(tops))
+            np.bincount(cells, values, size).reshape(-1, len(tops)).astype(np.float64)
             for values in (np.ones(len(cells)), self.scores, self.cases)
         ]
 

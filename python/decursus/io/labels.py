@@ -1,0 +1,112 @@
+"""Read the results of chart review. The table's columns tell which kind they are."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from decursus._arrays import Floats
+from decursus.data.labels import Labels
+from decursus.data.periods import UNLABELLED
+from decursus.errors import InputError
+from decursus.io.columns import Column, Format, as_flags, as_ids
+from decursus.io.dates import as_times
+from decursus.io.period_keys import as_periods
+from decursus.io.side_tables import id_names
+from decursus.io.tables import Source, Table, read_table
+
+_TIMES = {
+    "onset": ("onset", "onset_date", "onset_time", "date_of_onset"),
+    "onset_from": ("onset_from", "earliest"),
+    "onset_to": ("onset_to", "latest"),
+    "start": ("start", "start_date", "start_time", "episode_start"),
+    "end": ("end", "end_date", "end_time", "episode_end"),
+}
+
+
+def read_labels(
+    source: Source,
+    id: str = "id",
+    period: str | None = None,
+    label: str | None = None,
+    time: str | None = None,
+    **format: Any,
+) -> Labels:
+    """Read labels of any kind. Beside `id`, the table has:
+
+    period, label           the state in that period; a blank label is unknown
+    onset                   when the condition began
+    onset_from, onset_to    the times between which it began
+    start, end              one episode, both ends included; a blank end is still going on
+    label                   whether the patient had it by the last visit
+    date, label             whether the patient had it by that time
+
+    Kinds may be mixed, but not onsets with episodes. Among onsets or episodes, a row
+    with no times is a reviewed patient who never had the condition, unless there is a label
+    column: then 0 says so, and a blank says that the chart was not reviewed. Patients who are not
+    listed are unlabelled. `period`, `label` and `time` give other names for those columns.
+    The other arguments are those of `read_events`.
+    """
+    optional = {
+        "period": [name for name in (period, "period", "t") if name],
+        "label": [name for name in (label, "label") if name],
+        **_TIMES,
+        "date": [name for name in (time, "date", "time") if name],
+    }
+    required = {"id": id_names(id)}
+    if label not in (None, "label"):
+        required["label"] = [label or "label"]
+        del optional["label"]
+    table = read_table(source, required, optional, format=Format(**format))
+    _check_columns(table)
+    patients, ids = as_ids(table["id"])
+    times = {key: as_times(table[key], blank=True) for key in (*_TIMES, "date") if key in table}
+    periods = np.full(len(table), np.nan)
+    states = as_flags(table["label"]) if "label" in table else np.zeros(len(table), np.int8)
+    if "period" in table:
+        periods = _numbered(table["period"], times)
+        if set(table.columns) == {"id", "period", "label"} and not times:
+            blank = np.isnan(periods) & (states != UNLABELLED)
+            table["period"].refuse(blank, "the period is missing. Fill it in or remove the row.")
+    labels = Labels(table.name, ids, patients.astype(np.int64), states, periods, times)
+    if "label" not in table:
+        states[labels.given(*_TIMES)] = 1
+    elif len(table.columns) == 2:
+        _check_one_status(labels)
+    return labels
+
+
+def _check_columns(table: Table) -> None:
+    onsets = any(key in table for key in ("onset", "onset_from", "onset_to"))
+    problem = None
+    if ("start" in table) != ("end" in table):
+        problem = "has only one of the columns 'start' and 'end'. Episodes need both"
+    elif onsets and "start" in table:
+        problem = "has columns for both onsets and episodes. Keep one kind"
+    elif "label" not in table and ("period" in table or not (onsets or "start" in table)):
+        problem = (
+            "has no column 'label'. Beside the id, give period and label; onset; onset_from and "
+            "onset_to; start and end; or label, with or without a date"
+        )
+    if problem:
+        raise InputError(f"{table.name} {problem}.")
+
+
+def _numbered(column: Column, times: dict[str, NDArray[Any]]) -> Floats:
+    """Return the period numbers. Periods that are written as dates go among the times instead."""
+    periods = as_periods(column, blank=True)
+    if periods.dtype.kind != "M":
+        return periods
+    times["period"] = periods
+    return np.full(len(periods), np.nan)
+
+
+def _check_one_status(labels: Labels) -> None:
+    known = labels.states != UNLABELLED
+    kinds = pd.Series(labels.states[known]).groupby(labels.patients[known]).nunique()
+    labels.refuse(
+        np.isin(labels.patients, kinds.index[kinds > 1]),
+        "there are labels of both 0 and 1 for {}, and no column 'period' or 'date'. "
+        "Name that column with --period (period= in Python), or correct the labels.",
+    )

@@ -1,0 +1,127 @@
+"""Periods from a ready table or from events, with labels of any kind."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from decursus.data.binning import bin_events, bin_like
+from decursus.data.events import Events
+from decursus.data.labelling import apply_labels, as_onset, check_known
+from decursus.data.labels import Labels
+from decursus.data.patterns import Patterns
+from decursus.data.period_rules import PeriodRules
+from decursus.data.periods import Periods
+from decursus.errors import InputError
+from decursus.io.columns import Format
+from decursus.io.header import folded
+from decursus.io.labels import read_labels
+from decursus.io.period_table import periods_of
+from decursus.io.tables import Source, read_batches
+
+
+def read_periods(
+    source: Source,
+    id: str = "id",
+    period: str = "period",
+    label: str | None = None,
+    *,
+    utilization: str | None = None,
+    ignore: str | Iterable[str] = (),
+    labels: Labels | Source | None = None,
+    onset: bool = False,
+    unknown_patients: str = "refuse",
+    rules: PeriodRules | None = None,
+    **format: Any,
+) -> Periods:
+    """Read one row per patient and period from a file, a folder or a frame.
+
+    Every column with no other purpose is a feature. One that holds only whole numbers that are
+    not negative is a count, and any other is used as it is. A blank is a missing value.
+
+    period: the column of whole numbers, or of dates. Periods may have gaps.
+    label: the column of 0/1, yes/no or true/false, with blanks for unknown. Default: "label",
+        if there is one.
+    utilization: the column of encounters per period. Default: "utilization", if there is one,
+        or else the number of features recorded in a period.
+    ignore: columns to leave out.
+    labels: a separate table of labels, as `read_labels` takes or returns it.
+    onset: whether the condition never ends, so that a label of 0 after a 1 is an error.
+    unknown_patients: "refuse" or "drop" the `labels` of patients whom the table lacks.
+    rules: the `rules` of other periods, to read new data in the same way.
+
+    The other arguments are those of `read_events`.
+    """
+    if isinstance(source, Events):
+        raise InputError("These are events, not periods. Give them to make_periods.")
+    if rules and rules.source != "table":
+        raise InputError("The model's periods were made from events. Give events here too.")
+    required, optional = {"id": str(id), "period": str(period)}, {}
+    if rules:
+        utilization = rules.utilization and (utilization or rules.utilization)
+    for key, name in (("label", label), ("utilization", utilization)):
+        if name is not None:
+            required[key] = str(name)
+    ignored = [ignore] if isinstance(ignore, str) else [str(name) for name in ignore]
+    for key in ("label",) if rules else ("label", "utilization"):
+        if key not in required and folded(key) not in map(folded, ignored):
+            optional[key] = key
+    batches = read_batches(source, required, optional, rest=True, format=Format(**format))
+    periods = replace(periods_of(batches, ignored, rules), onset=onset)
+    if labels is None:
+        return as_onset(periods) if onset else periods
+    if not isinstance(labels, Labels):
+        labels = read_labels(labels, id, period, **format)
+    check_known(periods.ids, labels, unknown_patients)
+    return apply_labels(periods, labels)
+
+
+def make_periods(
+    events: Events,
+    period_length: float | None = None,
+    labels: Labels | Source | None = None,
+    *,
+    start: Patterns | None = None,
+    utilization: str | None = None,
+    onset: bool = False,
+    unknown_patients: str = "refuse",
+    rules: PeriodRules | None = None,
+) -> Periods:
+    """Count each type of event in periods of one length. Period 0 starts at the events' time 0.
+
+    A patient's periods, empty ones included, run to their last event, their end of follow-up or
+    the last period that the labels list, whichever is latest.
+
+    period_length: in days if the events had dates, and otherwise in their own unit.
+    labels: a table of labels, as `read_labels` takes or returns it.
+    start: the target code, or a list; end one with * for a prefix. Period 0 then starts at its
+        first occurrence. Earlier events, and patients who never have it, are left out.
+    utilization: the type of event, or prefix, that marks an encounter; it is then no feature.
+        Default: the number of types recorded in a period.
+    onset: whether the condition never ends, so that a label of 0 after a 1 is an error.
+    unknown_patients: "refuse", "drop" or "keep" labelled patients who have no events.
+    rules: in place of the settings above, the `rules` of other periods, to treat new data alike.
+    """
+    if not isinstance(events, Events):
+        raise InputError("make_periods takes Events. Get them with read_events.")
+    if labels is not None and not isinstance(labels, Labels):
+        format = {key: value for key, value in events.reading.items() if key in vars(Format())}
+        labels = read_labels(labels, events.reading.get("id", "id"), **format)
+    if rules is None:
+        if period_length is None:
+            raise InputError("Give a period length: in days for dates, such as 30.")
+        return bin_events(
+            events,
+            period_length,
+            labels,
+            start=start,
+            utilization=utilization,
+            onset=onset,
+            unknown_patients=unknown_patients,
+        )
+    if rules.source != "events":
+        raise InputError("The model's periods came from a ready table. Give one here too.")
+    periods = replace(bin_like(events, rules, labels), onset=onset)
+    if labels is None:
+        return periods
+    check_known(events.ids, labels, unknown_patients)
+    return apply_labels(periods, labels)

@@ -1,0 +1,42 @@
+import pandas as pd
+import pytest
+
+from decursus.errors import InputError
+from decursus.io.embeddings import read_embeddings
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(text):
+        (tmp_path / "vectors.csv").write_text(text)
+        return read_embeddings(tmp_path / "vectors.csv")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "feature,a,b\n250.10,0.5,1\n250.1,-2,3\n",
+        ",a,b\n250.10,0.5,1\n250.1,-2,3\n",
+        ",feature,a,b\n0,250.10,0.5,1\n1,250.1,-2,3\n",
+        "Vectors\n\na;b;Feature\n0,5;1;250.10\n-2;3;250.1\n",
+    ],
+)
+def test_names_stay_as_typed(read, text):
+    vectors = read(text)
+    assert vectors.T.to_dict("list") == {"250.10": [0.5, 1], "250.1": [-2, 3]}
+    pd.testing.assert_frame_equal(read_embeddings(vectors.rename_axis(None)), vectors)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("feature,a\nx,1\nx,2\n", "'x' has more than one vector"),
+        ("feature,a,b\nx,1,\n", "missing"),
+        ("x,0.5,-0.1\ny,0.2,0.3\n", "no header"),
+    ],
+)
+def test_bad_tables(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
