@@ -62,7 +62,7 @@ class ReadOptions:
 
     @property
     def format(self) -> dict[str, Any]:
-        """The given options that every reader takes: `read_x(..., **format)`, `Format(**format)`."""
+        """The given options that every reader takes as keywords, as does `Format`."""
         return self._given("encoding", "date_format", "decimal", "sheet", "ignore_offsets")
 
     @property
@@ -74,8 +74,13 @@ class ReadOptions:
         """Read the raw events. `reading` gives the defaults that a saved model recorded."""
         from decursus.io.events import read_events
 
-        # Only the column names carry over: another file may be written in another way.
-        names = {key: name for key, name in (reading or {}).items() if key in _CARRIED_OVER}
+        # Another file may be written in another way, so its encoding, marks and date order are
+        # not assumed. What the columns are called and what they mean carry over.
+        names = {
+            key: value
+            for key, value in (reading or {}).items()
+            if key in _CARRIED_OVER or (key == "date_format" and value in ("number", "excel"))
+        }
         return read_events(source, **(names | self._given("id", "time", "event") | self.format))
 
     def replay(
@@ -101,7 +106,7 @@ class ReadOptions:
         return [path and read_dates(path, id, column, **self.format) for path, column in tables]
 
 
-_CARRIED_OVER = ("id", "time", "event", "ignore_offsets")
+_CARRIED_OVER = ("id", "time", "event", "sheet", "ignore_offsets")
 _TYPES = "Repeat it for several; end it with * for a prefix."
 
 

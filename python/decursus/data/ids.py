@@ -32,7 +32,10 @@ def match_ids(ids: "pd.Index[Any]", others: Any) -> Ints:
     others = pd.Index(others)
     numeric = [pd.api.types.is_numeric_dtype(side) for side in (ids, others)]
     if numeric[0] == numeric[1]:
-        return ids.get_indexer(others).astype(np.int64)
+        found = ids.get_indexer(others)
+        if not numeric[0] and (found < 0).all() and (plain := _spelling(ids)).is_unique:
+            found = plain.get_indexer(_spelling(others))  # One side was saved from floats.
+        return found.astype(np.int64)
     rows, distinct = others.factorize()
     if numeric[0]:
         found = _spelling(ids).get_indexer(_as_integers(distinct, _spelling(ids)))

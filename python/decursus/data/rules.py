@@ -1,5 +1,6 @@
 """Applying cohort rules. Each acts on one patient at a time, so partitions agree with the whole."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -45,6 +46,7 @@ def apply_rules(
             if rule["step"] in tables:
                 settings["table"] = tables[rule["step"]]
             step = _STEPS[rule["step"]]
+            inspect.signature(step).bind(events, **settings)
         except (KeyError, AttributeError, TypeError):
             raise InputError(f"{rule!r} is not a cohort rule that this version knows.") from None
         history = replace(history, rules=(*history.rules, rule))

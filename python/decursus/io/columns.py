@@ -75,6 +75,8 @@ class Column:
     origin: Origin
     place: Callable[[int], str]
     """Says where a row is, as in "events.csv, line 12"."""
+    categorical: bool = False
+    """Whether the source stored it as categories."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -92,7 +94,8 @@ class Column:
 
     def error(self, row: int, problem: str) -> InputError:
         """Return an error that names the file, line and column. `{}` stands for the value."""
-        value = self.values[int(row)].as_py()
+        cell = self.values[int(row) : int(row) + 1].cast(self.type)
+        value = cell.to_numpy()[0] if pa.types.is_temporal(self.type) else cell[0].as_py()
         shown = repr("" if value is None else str(value).strip()[:60])
         where = f"{self.place(int(row))}, column {self.name!r}"
         return InputError(f"{where}: {problem.replace('{}', shown)}")
@@ -121,13 +124,10 @@ class Column:
             return np.empty(0, np.int32), pa.array([], self.type)
         if pa.types.is_nested(self.type):
             raise self.error(0, "{} is not a single value. Give one value in each cell.")
-        encoded = pc.dictionary_encode(self.values).unify_dictionaries()
-        values = encoded.chunk(0).dictionary
+        codes, values = _encode(self.values)
         cleaned = trimmed(values) if self.is_text else values
         if pa.types.is_floating(self.type):
             cleaned = pc.if_else(pc.is_nan(values), None, values)
-        indices = pa.chunked_array([chunk.indices for chunk in encoded.chunks]).cast("int32")
-        codes = indices.fill_null(len(values)).to_numpy()
         used = np.zeros(len(values) + 1, dtype=bool)
         used[codes] = True
         if not used[-1] and used[:-1].all() and cleaned.equals(values):
@@ -137,6 +137,18 @@ class Column:
         recode = np.zeros(len(used), dtype=np.int32)
         recode[used] = merged.indices.to_numpy()
         return recode[codes], merged.dictionary
+
+
+def _encode(values: pa.ChunkedArray) -> tuple[Codes, pa.Array]:
+    """Return each row's position in a dictionary, with nulls one past its end."""
+    encoded = pa.types.is_dictionary(values.type)
+    chunks = (values.unify_dictionaries() if encoded else values.dictionary_encode()).chunks
+    dictionary = chunks[0].dictionary
+    indices = [
+        (chunk.indices.fill_null(len(dictionary)) if chunk.null_count else chunk.indices).to_numpy()
+        for chunk in chunks
+    ]
+    return np.concatenate(indices), dictionary
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -179,13 +191,17 @@ def as_ids(column: Column) -> "tuple[Codes, pd.Index[Any]]":
         inexact = np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
         column.refuse(inexact[codes], "the id {} has lost digits as a float. Store ids as text.")
         values = values.cast("int64" if (numbers % 1 == 0).all() else "string")
-    elif not pa.types.is_integer(values.type) and not column.is_text:
+    elif column.is_text:
+        rounded = mask(pc.match_substring_regex(values, r"^-?\d[.,]\d+[eE]\+[1-9]\d$"))
+        problem = "a spreadsheet has rounded the id to {}. Export the ids again, as text."
+        column.refuse(rounded[codes], problem)
+    elif not pa.types.is_integer(values.type):
         values = _spelt(column, values)
     order = id_order(values)
     rank = np.empty(len(order), dtype=np.int32)
     rank[order] = np.arange(len(order))
     column.note("integers" if pa.types.is_integer(values.type) else "text, as typed")
-    return rank[codes], pd.Index(values.take(order).to_pandas(), name="id")
+    return rank[codes], pd.Index(values.take(order).to_pandas(deduplicate_objects=False), name="id")
 
 
 def as_text(column: Column, *, blank: bool = False) -> tuple[Codes, list[str]]:
@@ -193,6 +209,9 @@ def as_text(column: Column, *, blank: bool = False) -> tuple[Codes, list[str]]:
     codes, values = column.distinct()
     if values.null_count and not blank:
         column.refuse(mask(values.is_null())[codes], "it is blank. Fill it in or remove the row.")
+    if (separator := column.origin.separator) not in (None, " ") and column.is_text:
+        rows = mask(pc.match_substring_regex(values, rf"\n.*[{separator}].*[{separator}]"))
+        column.refuse(rows[codes], "{} runs over several rows. Close or remove its quote.")
     column.note("text, as typed")
     return codes, _spelt(column, values).fill_null("").to_pylist()
 

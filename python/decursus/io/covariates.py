@@ -8,10 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from decursus.errors import InputError
-from decursus.io.columns import MISSING, Column, Format, as_flags, as_ids, as_text
-from decursus.io.date_text import read_day
-from decursus.io.dates import as_times
-from decursus.io.numbers import is_number
+from decursus.io.columns import MISSING, Column, Format, as_flags, as_ids, as_text, option
+from decursus.io.dates import as_times, compact_dates, looks_dated
+from decursus.io.numbers import as_numbers, is_number
 from decursus.io.side_tables import id_names
 from decursus.io.tables import Source, read_table
 
@@ -44,7 +43,7 @@ def read_covariates(
     patients, ids = as_ids(table["id"])
     text = [table[f"covariate {name}"] for name in as_is]
     frame = pd.DataFrame(
-        {c.name: _category(c) if c in text else _typed(c) for c in table.every[1:]}
+        {c.name: _category(c) if c in text or c.categorical else _typed(c) for c in table.every[1:]}
     )
     if len(ids) < len(frame):
         repeated = frame.set_index(patients).reset_index(allow_duplicates=True).duplicated()
@@ -58,24 +57,26 @@ def read_covariates(
 def _typed(column: Column) -> Any:
     if pa.types.is_boolean(column.type):
         return _booleans(column)
-    if not column.is_text:
+    if looks_dated(column) or pa.types.is_duration(column.type):
         return as_times(column, blank=True)
-    names = [name for name in as_text(column, blank=True)[1] if name.lower() not in MISSING]
-    if names and any({name.lower() for name in names} <= words for words in _YES_NO):
-        return _booleans(column)
-    sample = pd.Index(sorted(names)[:: len(names) // 1000 + 1], dtype=object)
-    numbers = is_number(pa.array(sample, pa.string()))
-    if (numbers & sample.str.match(r"0\d")).any():
-        return _category(column)
-    days = np.array([_looks_dated(name) for name in sample], dtype=bool)
-    # A stray word among many numbers or dates is an error to report, not one more category.
-    if any(fits.all() or (len(fits) > 20 and fits.mean() > 0.9) for fits in (numbers, days)):
-        return as_times(column, blank=True)
-    return _category(column)
-
-
-def _looks_dated(text: str) -> bool:
-    return len(text) >= 6 and any(read_day(text[:end]) for end in (6, 7, 8, 9, 10, 11, 12, 18, 30))
+    if column.is_text:
+        codes, names = as_text(column, blank=True)
+        levels = pd.Index(names, dtype=object)
+        present = ~levels.str.lower().isin(MISSING)
+        if present.any() and any(set(levels[present].str.lower()) <= each for each in _YES_NO):
+            return _booleans(column)
+        numbers = is_number(pa.array(names, pa.string()))
+        if (numbers & levels.str.match(r"0\d")).any():
+            return _category(column)
+        if (words := present & ~numbers).any():
+            # Stages 1, 2 and 3a are levels, but a word among measurements is a slip.
+            if (numbers & (levels.str.len() > 1)).sum() >= 2 * words.sum():
+                problem = "{} is not a number like the rest. Correct it, or name the column in "
+                column.refuse(words[codes], f"{problem}{option('categorical')}.")
+            return _category(column)
+    values = as_numbers(column, blank=True)
+    dates = compact_dates(column, values)
+    return values if dates is None else dates
 
 
 def _booleans(column: Column) -> Any:

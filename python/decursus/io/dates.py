@@ -1,5 +1,9 @@
 """A column of dates, or of times that may be dates or numbers. A column has one reading."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,12 +13,13 @@ from numpy.typing import NDArray
 
 from decursus._arrays import Codes, Floats, Ints
 from decursus.data.clock import DATE, DAY, Dates
-from decursus.io.columns import Column, is_missing, mask, option
+from decursus.io.columns import Column, is_missing, mask, option, trimmed
 from decursus.io.date_text import ORDERS, read_clock, read_day
-from decursus.io.numbers import NotNumbers, parse_numbers, require_finite
+from decursus.io.numbers import NotNumbers, is_number, parse_numbers, require_finite
 
 _NAT = np.iinfo(np.int64).min
 _WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_DATE_SHAPE = r"^(\d{1,5}[-/.]\d\d?[-/.]\d{1,5}|\d{8}[T ]\d\d)"
 _DAY_AND_CLOCK = (
     r"(?s)^(?P<day>.*?)"
     r"(?:[T\s:,_]+(?P<clock>\d\d?(?:[:h]\d\d|\s*[AaPp]\.?[Mm]|\.\d\d\.\d\d\b).*|\d{6}(?:\D.*)?))?$"
@@ -26,31 +31,43 @@ def as_times(column: Column, *, blank: bool = False) -> Floats | Dates:
 
     Offsets are converted to UTC. A blank is an error, or NaN or NaT if allowed.
     """
-    wanted = column.origin.format.date_format
     if pa.types.is_duration(column.type):
         column.note("durations, in days")
         spans = column.values.cast(column.type).to_numpy()
         return require_finite(column, spans / np.timedelta64(1, "D"), blank)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return _checked(column, _stored(column), blank)
-    if column.is_text and (dates := _iso(column)) is not None:
-        return _checked(column, dates, blank)
+    if column.is_text and looks_dated(column):
+        dates = _iso(column)
+        return _checked(column, _written(column) if dates is None else dates, blank)
     try:
         numbers = require_finite(column, parse_numbers(column), blank)
     except NotNumbers as failure:
-        if not column.is_text or wanted == "number":
-            raise column.error(
-                failure.args[0], "{} is not a date or a number. Correct it."
-            ) from None
-        return _checked(column, _written(column, failure.args[0]), blank)
-    if wanted == "excel":
-        column.refuse((numbers < 61) | (numbers > 2958465), "{} is not an Excel date. Correct it.")
-        column.note("Excel serial dates")
-        seconds = np.rint(numbers * 86400).astype("timedelta64[s]")
-        return _checked(column, (np.datetime64("1899-12-30") + seconds).astype(DATE), blank)
-    if wanted != "number" and (dates := _compact(column, numbers)) is not None:
-        return _checked(column, dates, blank)
-    return numbers
+        problem = (
+            "{} is not a date or a number like the rest. Correct it; dates go like 2021-03-04."
+        )
+        raise column.error(failure.args[0], problem) from None
+    if column.origin.format.date_format == "number":
+        return numbers
+    dates = _serial(column, numbers)
+    dates = compact_dates(column, numbers) if dates is None else dates
+    return numbers if dates is None else _checked(column, dates, blank)
+
+
+def looks_dated(column: Column) -> bool:
+    """Whether a column holds dates, or text that is mostly written as dates, valid or not."""
+    if not column.is_text:
+        return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
+    for step in (len(column) // 200 + 1, 1):  # A sample may be all blank.
+        picks = [chunk[::step].cast(column.type) for chunk in column.values.chunks]
+        text = trimmed(pa.concat_arrays(picks).unique())
+        if len(text := text.filter(~is_missing(text))[:200]):
+            dated = mask(pc.match_substring_regex(text, _DATE_SHAPE))
+            days = _split(text)[0].to_pylist()
+            return bool(
+                ((dated | [bool(read_day(day)) for day in days]) & ~is_number(text)).mean() >= 0.5
+            )
+    return False
 
 
 def as_dates(column: Column, *, blank: bool = False) -> Dates:
@@ -82,35 +99,66 @@ def _stored(column: Column) -> Dates:
     return values.to_numpy().astype(DATE, copy=False)
 
 
+def _each_distinct(chunk: pa.Array, work: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    if pa.types.is_dictionary(chunk.type):
+        return work(chunk.dictionary).take(chunk.indices)
+    return work(chunk)
+
+
+def _present(text: pa.Array) -> pa.Array:
+    text = trimmed(text)
+    return pc.if_else(is_missing(text), None, text)
+
+
 def _iso(column: Column) -> Dates | None:
     """Read a column that is ISO 8601 throughout, which Arrow does many times faster."""
-    for zone in (None,) if column.origin.format.ignore_offsets else (None, "UTC"):
-        kind, dates, start = pa.timestamp("us", zone), np.empty(len(column), DATE), 0
+
+    def parse(kind: pa.DataType, text: pa.Array) -> pa.Array:
+        _present(text[:8]).cast(kind)  # A cast is slow to fail, so it is tried on a few first.
+        lengths = pc.min_max(pc.binary_length(text))
+        clean = lengths["min"] == lengths["max"] and trimmed(text[:1]).equals(text[:1])
+        return (text if clean and (lengths["min"].as_py() or 0) >= 10 else _present(text)).cast(
+            kind
+        )
+
+    zones = [None] if column.origin.format.ignore_offsets else [None, "UTC"]
+    for unit, zone in product(("us", "ns"), zones):
+        dates, start = np.empty(len(column), DATE), 0
         try:
-            column.values[:1].cast(column.type).cast(kind)  # A cast that fails is slow.
             for chunk in column.values.chunks:
-                if pa.types.is_dictionary(chunk.type):
-                    parsed = chunk.dictionary.cast(kind).take(chunk.indices)
-                else:
-                    parsed = chunk.cast(kind)
+                parsed = _each_distinct(chunk, partial(parse, pa.timestamp(unit, zone)))
                 dates[start : start + len(chunk)] = parsed.to_numpy(zero_copy_only=False)
                 start += len(chunk)
         except pa.ArrowInvalid:
             continue
-        if np.isnat(dates).all():
-            return None
         column.note("ISO dates, converted to UTC" if zone else "ISO dates")
         return dates
     return None
 
 
-def _compact(column: Column, numbers: Floats) -> Dates | None:
+def _serial(column: Column, numbers: Floats) -> Dates | None:
+    """Read Excel's day numbers if asked to, and ask if a file's numbers all look like them."""
+    if column.origin.format.date_format == "excel":
+        column.refuse((numbers < 61) | (numbers > 2958465), "{} is not an Excel date. Correct it.")
+        column.note("Excel serial dates")
+        seconds = np.rint(numbers * 86400).astype("timedelta64[s]")
+        return (np.datetime64("1899-12-30") + seconds).astype(DATE)
+    if column.is_text and not ((numbers < 32874) | (numbers > 55153)).any():  # 1990 to 2050
+        column.refuse(
+            ~np.isnan(numbers),
+            "{}, like the rest, could be a number or one of Excel's serial dates. "
+            f"Give 'number' or 'excel' to {option('date_format')}.",
+        )
+    return None
+
+
+def compact_dates(column: Column, numbers: Floats) -> Dates | None:
     """Read numbers such as 20210304 and 20210304153000 as the dates that they are."""
     present = ~np.isnan(numbers)
     sample = numbers[present][:: len(numbers) // 100 + 1]
     if not len(sample) or sample.min() < 1e6 or (sample % 1).any():
         return None
-    width = max(len(str(int(sample.max()))), 8)
+    width = max(len(str(int(np.median(sample)))), 8)
     if width not in (8, 12, 14):
         return None
     spelt = [f"{int(number):0{width}}"[:8] for number in sample]
@@ -118,61 +166,77 @@ def _compact(column: Column, numbers: Floats) -> Dates | None:
         any(-62_000 < day < 120_000 for day in read_day(text).values())  # 1800 to 2298
         for text in spelt
     ]
-    if np.mean(likely) <= 0.5:
+    if np.mean(likely) < 0.5:
         return None
-    whole = pa.array(np.where(present, numbers, 0), mask=~present).cast("int64", safe=False)
-    text = pc.utf8_lpad(whole.cast("string"), width, "0")
+    text = pc.utf8_lpad(
+        pa.array(numbers, mask=~present).cast("int64", safe=False).cast("string"), width, "0"
+    )
     text = pc.replace_substring_regex(text, r"^(\d{8})(\d\d)(\d\d)", r"\1 \2:\3")
-    return _written(Column(column.name, pa.chunked_array([text]), column.origin, column.place), 0)
+    return _written(replace(column, values=pa.chunked_array([text])))
 
 
-def _written(column: Column, not_a_number: int) -> Dates:
-    rows, values = column.distinct()
-    missing = is_missing(values)
-    parts = pc.extract_regex(pc.if_else(missing, "1970-01-01", values), _DAY_AND_CLOCK)
-    days, clocks = (parts.field(name).dictionary_encode() for name in ("day", "clock"))
-    day_of = _days(column, days.dictionary.to_pylist(), days.indices.to_numpy()[rows], not_a_number)
-    clock_of = clocks.indices.to_numpy()
-    times, zoned = _clocks(column, clocks.dictionary.to_pylist(), clock_of[rows])
+def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Return the day and the time of day in each text."""
+    if pc.all(pc.match_substring_regex(text, r"^[^ :]+ \d\d?:")).as_py():
+        halves = pc.split_pattern(text, " ", max_splits=1)  # Ten times as fast as the pattern.
+        return pc.list_element(halves, 0), pc.list_element(halves, 1)
+    day, clock = pc.extract_regex(text, _DAY_AND_CLOCK).flatten()
+    return day, clock
+
+
+def _written(column: Column) -> Dates:
+    """Parse each distinct day and each distinct time of day once."""
+    halves = []
+    for chunk in column.values.chunks:
+        encoded = pa.types.is_dictionary(chunk.type)
+        both = [
+            half.dictionary_encode()
+            for half in _split(_present(chunk.dictionary if encoded else chunk))
+        ]
+        halves.append([half.take(chunk.indices) if encoded else half for half in both])
+    days, clocks = (replace(column, values=pa.chunked_array(h)) for h in zip(*halves, strict=True))
+    rows, texts = days.distinct()
+    stamps = _days(column, texts.to_pylist(), rows)[rows]
+    missing = stamps == _NAT
+    stamps *= DAY
+    rows, texts = clocks.distinct()
+    times, zoned = _clocks(column, texts.fill_null("").to_pylist(), rows)
     if zoned.any():
         column.refuse(
-            (~zoned[clock_of] & ~missing)[rows],
+            ~zoned[rows] & ~missing,
             "{} has no UTC offset, but other times do. Add it, or take all the clock times as "
             f"written with {option('ignore_offsets')}.",
         )
         column.note(f"{column.origin.notes[column.name]}, converted to UTC")
-    stamps = day_of[days.indices.to_numpy()] * DAY + times[clock_of]
-    return np.where(missing, _NAT, stamps).view(DATE)[rows]
+    if times.any():
+        stamps += times[rows]
+    stamps[missing] = _NAT
+    return stamps.view(DATE)
 
 
-def _days(column: Column, texts: list[str], rows: Codes, not_a_number: int) -> Ints:
+def _days(column: Column, texts: list[str | None], rows: Codes) -> Ints:
     """Return the day that each text means, under the one order that fits them all."""
-    if not any(map(read_day, texts[:: len(texts) // 100 + 1])):
-        raise column.error(not_a_number, "{} is not a date or a number. Correct it.")
-    readings = [read_day(text) for text in texts]
-    unreadable = np.array([not reading for reading in readings])[rows]
-    if unreadable.any():
-        row = not_a_number if unreadable.mean() > 0.5 and unreadable[not_a_number] else None
-        problem = "{} is not a date that exists. Correct it, or write it like 2021-03-04."
-        raise column.error(int(unreadable.argmax()) if row is None else row, problem)
-
+    readings = [dict.fromkeys(ORDERS, _NAT) if text is None else read_day(text) for text in texts]
+    column.refuse(
+        np.array([not reading for reading in readings])[rows],
+        "{} is not a date that exists. Correct it, or write it like 2021-03-04.",
+    )
     wanted = column.origin.format.date_format
     # Nobody puts a two-digit year first between dots.
-    usual = ORDERS[:2] if all(text.count(".") == 2 for text in texts) else ORDERS
-    days = {
-        order: np.array([reading.get(order, _NAT) for reading in readings])
-        for order in ([wanted] if wanted in ORDERS else usual)
-    }
-    best = min(days, key=lambda order: (days[order] == _NAT).sum())
+    usual = ORDERS[:2] if all(text.count(".") == 2 for text in texts if text) else ORDERS
+    orders = [wanted] if wanted in ORDERS else list(usual)
+    unfit = {order: np.array([order not in reading for reading in readings]) for order in orders}
+    days = {order: np.array([each.get(order, _NAT) for each in readings]) for order in orders}
+    best = min(orders, key=lambda order: int(unfit[order].sum()))
     column.refuse(
-        (days[best] == _NAT)[rows],
+        unfit[best][rows],
         f"{{}} is not a date with the {_WORDS[best]}, which is how this column is read. Write "
         f"all its dates one way, or give the order with {option('date_format')}.",
     )
-    for order, other in days.items():
-        if (other != _NAT).all():
+    for order in orders:
+        if order != best and not unfit[order].any():
             column.refuse(
-                (other != days[best])[rows],
+                (days[order] != days[best])[rows],
                 f"{{}} could have the {_WORDS[best]} or the {_WORDS[order]}. "
                 f"Give {best!r} or {order!r} to {option('date_format')}.",
             )
@@ -185,7 +249,7 @@ def _clocks(column: Column, texts: list[str], rows: Codes) -> tuple[Ints, NDArra
     """Return each text's milliseconds since midnight UTC, and whether it has an offset."""
     readings = [read_clock(text) for text in texts]
     column.refuse(
-        mask(pa.array([reading is None for reading in readings]))[rows],
+        np.array([reading is None for reading in readings])[rows],
         "{} has no readable time of day. Write it like 15:30, 15:30:00+01:00 or 3:30 PM.",
     )
     ignore = column.origin.format.ignore_offsets

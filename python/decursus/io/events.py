@@ -37,7 +37,7 @@ def read_events(
 
     encoding: that of a text file, if not UTF-8.
     date_format: "dmy", "mdy" or "ymd"; "excel" for serial dates; "number" for times such as
-        20210304 that are no dates.
+        20210304 or 44259 that are no dates.
     decimal: the decimal mark, "." or ",".
     sheet: the sheet of a workbook.
     ignore_offsets: take clock times as written, instead of converting them to UTC.
@@ -45,10 +45,11 @@ def read_events(
     format = Format(encoding, date_format, decimal, sheet, ignore_offsets)
     names = {"id": str(id), "time": str(time), "event": str(event)}
     events = _read(source, names, format)
-    if (lengths := events.lengths).max() > MAX_EVENTS_PER_PATIENT:
+    longest = int(events.lengths.argmax())
+    if (count := events.lengths[longest]) > MAX_EVENTS_PER_PATIENT:
         raise InputError(
-            f"{source_name(source)}: patient {events.ids[lengths.argmax()]} has {lengths.max():,} "
-            f"events, and the limit is {MAX_EVENTS_PER_PATIENT:,}. Check the id column."
+            f"{source_name(source)}: patient {events.ids[longest]} has {count:,} events, and the "
+            f"limit is {MAX_EVENTS_PER_PATIENT:,}. Check the id column."
         )
     settings: dict[str, Any] = {key: value for key, value in asdict(format).items() if value}
     return replace(events, history=replace(events.history, reading=names | settings))
@@ -62,6 +63,7 @@ def _read(source: Source, names: dict[str, str], format: Format) -> Events:
             return read_xes(path, chosen, format)
         if files := meds_files(path, chosen):
             return read_meds(files, chosen, format)
-        if not chosen and (tables := omop_tables(path)):
+        tables = omop_tables(path)
+        if tables and (len(tables) > 1 or not chosen):
             return read_omop(path, tables, format)
     return events_of(read_table(source, names, format=format))

@@ -20,7 +20,7 @@ from decursus.errors import InputError
 from decursus.io.columns import Format, as_ids, as_text, mask
 from decursus.io.dates import as_dates
 from decursus.io.files import PARQUET, TEXT, reading, suffix_of
-from decursus.io.tables import NoRows, Table, read_batches, read_table
+from decursus.io.tables import Names, NoRows, Table, read_batches, read_table
 
 # For each table: the start of its types' names, its concept column, and its date column.
 _EVENTS = {
@@ -52,15 +52,17 @@ def omop_tables(folder: Path) -> dict[str, Path]:
 def read_omop(folder: Path, tables: dict[str, Path], format: Format) -> Events:
     """Read visits, conditions, procedures, drugs and deaths, with follow-up if it is recorded."""
     people: list[tuple[Codes, pd.Index[Any]]] = []
-    codes, dates, notes = [], [], {}
+    codes, dates = [], []
+    notes: dict[str, str] = {}
     concepts: list[tuple[str, str | None]] = []
     for name, (domain, concept, date) in _EVENTS.items():
-        required = {"id": "person_id", **({"concept": concept} if concept else {})}
-        required["date"] = [date, f"{date}time"]  # type: ignore[assignment]
+        required = {"id": ["person_id"], "date": [date, f"{date}time"]}
+        required |= {"concept": [concept]} if concept else {}
         table = _table(tables.get(name), required, {"datetime": f"{date}time"}, format)
         if table is None:
             continue
-        people.append(as_ids(table["id"]))
+        patients, ids = as_ids(table["id"])
+        people.append((patients, ids.str.removesuffix(".0") if table["id"].is_text else ids))
         dates.append(_starts(table))
         rows, numbers = as_text(table["concept"], blank=True) if concept else (0, [None])
         codes.append(np.zeros(len(table), np.int32) + rows + len(concepts))
@@ -88,7 +90,7 @@ def read_omop(folder: Path, tables: dict[str, Path], format: Format) -> Events:
     return _observed(events, tables.get("observation_period"), format)
 
 
-def _table(path: Path | None, required: Any, optional: Any, format: Format) -> Table | None:
+def _table(path: Path | None, required: Names, optional: Names, format: Format) -> Table | None:
     """Return a table, or None if it is absent or empty, as the unused ones of an export are."""
     if path is None or (path.is_file() and not path.stat().st_size):
         return None

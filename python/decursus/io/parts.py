@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -39,7 +40,10 @@ def frame_part(frame: Any, name: str) -> Part:
     """Return a pandas, Polars or Arrow frame as a part."""
     if isinstance(frame, pd.DataFrame):
         levels = [level for level in frame.index.names if level and level not in frame.columns]
-        series = [frame.index.get_level_values(level).to_series() for level in levels]
+        series = [
+            frame.index.get_level_values(frame.index.names.index(level)).to_series()
+            for level in levels
+        ]
         series += [values for _, values in frame.items()]
         names, length = [str(name) for name in (*levels, *frame.columns)], len(frame)
 
@@ -74,7 +78,7 @@ def frame_part(frame: Any, name: str) -> Part:
 
 def _from_pandas(values: "pd.Series[Any]") -> Any:
     if isinstance(values.dtype, pd.SparseDtype):
-        values = values.sparse.to_dense()
+        values = pd.Series(np.asarray(values))
     elif isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.start_time
     try:
@@ -85,7 +89,8 @@ def _from_pandas(values: "pd.Series[Any]") -> Any:
     if array is None or (values.dtype == object and pa.types.is_temporal(array.type)):
         if array is not None and pa.types.is_duration(array.type):
             return array
-        return pa.array([_cell_text(value) for value in values], pa.string())
+        codes, distinct = values.factorize(use_na_sentinel=False)
+        return pa.array(map(_cell_text, distinct), pa.string()).take(codes)
     return array
 
 
@@ -171,7 +176,10 @@ def _sheets(path: Path, chosen: str | None) -> dict[str, list[list[Any]]]:
                 if not names:
                     raise InputError(f"{path} has no sheet {chosen!r}. Choose one of {every}.")
                 return {
-                    n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names
+                    n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(
+                        skip_empty_area=False
+                    )
+                    for n in names
                 }
         except CalamineError as error:
             raise OSError(str(error)) from None

@@ -7,7 +7,7 @@ import pandas as pd
 
 from decursus.errors import InputError
 from decursus.io.columns import Format, as_ids, as_text
-from decursus.io.dates import as_times
+from decursus.io.dates import as_times, looks_dated
 from decursus.io.tables import Source, read_table
 
 
@@ -21,18 +21,20 @@ def read_dates(
 ) -> "pd.Series[Any]":
     """Read one date (or number) for each patient, such as an index date or the end of follow-up.
 
-    `time` names the column, if there are several beside the id. A blank is unknown. The other
+    `time` names the column, if several hold dates. A blank is unknown. The other
     arguments are those of `read_events`.
     """
     required = {"id": id_names(id), **({"time": [time]} if time else {})}
     table = read_table(source, required, rest=not time, format=Format(**format))
-    if not time and len(table.rest) != 1:
+    others = table.every[1:]
+    candidates = others if len(others) == 1 else list(filter(looks_dated, others))
+    if len(candidates) != 1:
         names = ", ".join(repr(column.name) for column in table.rest[:12]) or "nothing"
         raise InputError(
             f"{table.name} has {names} beside the id. Name the column of dates with "
             "--index-column or --follow-up-column (time= in Python)."
         )
-    column = table.every[1]
+    [column] = candidates
     patients, ids = as_ids(table["id"])
     times = as_times(column, blank=True)
     known = ~np.isnan(times)
@@ -57,4 +59,6 @@ def read_groups(
     for row, (at, name) in enumerate(zip(rows, (groups[at] for at in named), strict=True)):
         if name and mapping.setdefault(codes[at], name) != name:
             raise table["code"].error(row, "{} is already in another group. Keep one row for it.")
+    if not mapping:
+        raise InputError(f"{table.name} puts no code in a group. Fill in its column of groups.")
     return mapping

@@ -129,7 +129,9 @@ def read_batches(
         for arrays in part.batches(positions):
             place = partial(_further, part.place, start)
             every = [
-                Column(names[at], _chunked(array), origin, place)
+                Column(
+                    names[at], _chunked(array), origin, place, pa.types.is_dictionary(array.type)
+                )
                 for at, array in zip(positions, arrays, strict=True)
             ]
             start += len(every[0])
@@ -143,7 +145,8 @@ def read_batches(
 
 def concatenate(batches: Iterable[Table]) -> Table:
     """Join batches into one table, holding repetitive text as dictionaries."""
-    starts, places = [0], []
+    starts = [0]
+    places: list[Callable[[int], str]] = []
     pieces: list[list[pa.ChunkedArray]] = []
     for batch in batches:
         if not places:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pyarrow as pa
 import pyarrow.csv
@@ -22,7 +22,7 @@ from decursus.io.parts import Part
 MAX_LINE = 4 << 20
 """The characters in a line, or in a quoted value that spans lines."""
 _NO_QUOTE = "\x1e"
-_END = "\x1fend of block\x1f"
+_END = "\x1fend\x1f"
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def _open_text(path: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
         raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {advice}") from None
 
 
-def _line(path: Path, text: io.TextIOWrapper) -> str:
+def _line(path: Path, text: TextIO) -> str:
     line = text.readline(MAX_LINE + 1)
     if len(line) > MAX_LINE:
         raise InputError(
@@ -149,7 +149,7 @@ class _TextFile:
         for start in range(0, len(block), MAX_LINE // 2):
             if block.find("\n", start, start + MAX_LINE // 2) < 0:
                 rest = io.StringIO(block[block.rfind("\n", 0, start) + 1 :])
-                _line(self.path, rest)  # type: ignore[arg-type]
+                _line(self.path, rest)
 
     def _parse(self, block: str, columns: list[int]) -> pa.Table | None:
         """Return the rows of a block, or None if it ends inside quotes or has a ragged row."""

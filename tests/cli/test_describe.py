@@ -1,0 +1,78 @@
+import pytest
+
+from decursus.cli.inputs import CohortOptions, ReadOptions
+
+EVENTS = """Patient;Day;Code
+1;01/03/2021;C50.1
+1;01/03/2021;C50.1
+1;11/03/2021;surgery
+1;25/03/2021;chemo
+2;05/03/2021;surgery
+3;05/03/2021;C61
+"""
+COLUMNS = ["--id", "patient", "--time", "day", "--event", "code"]
+
+
+@pytest.fixture
+def events(tmp_path):
+    (tmp_path / "events.csv").write_text(EVENTS)
+    return tmp_path / "events.csv"
+
+
+def lines(result):
+    assert result.status == 0, result.err
+    return [" ".join(line.split()) for line in result.out.splitlines()]
+
+
+def test_describe(command, events):
+    assert {
+        "Patients 3",
+        "Events 6",
+        "Event types 4",
+        "Time span 2021-03-01 to 2021-03-25",
+        "Ties 2 events (33%) share a patient and a time",
+        "Duplicates 1 events repeat a patient, time and type",
+        "Day dates, day first",
+        "surgery 2 2",
+    } <= set(lines(command("describe", events, *COLUMNS)))
+
+
+def test_cohort_options(command, events, tmp_path):
+    (tmp_path / "ends.csv").write_text("patient,end\n1,2022-01-01\n2,2021-03-06\n")
+    (tmp_path / "groups.csv").write_text("code,group\nC*,cancer\n")
+    result = command(
+        *["describe", events, *COLUMNS, "--index", "surgery", "--before", 30, "--after", 30],
+        *["--groups", tmp_path / "groups.csv", "--group", "chemo=drug", "--collapse-repeats"],
+        *["--follow-up", tmp_path / "ends.csv", "--complete-only"],
+    )
+    assert {
+        "cancer 1 1",
+        "drug 1 1",
+        "Has the index event surgery 2 5 1 1 0",
+        "Follow-up ends inside the window 2 5 0 0 1",
+        "Followed to the end of the window 1 4 1 1 0",
+    } <= set(lines(result))
+
+
+def test_replay_uses_the_recorded_columns_and_rules(events, tmp_path):
+    (index := tmp_path / "index.csv").write_text("id,date\n1,2021-03-10\n")
+    options = CohortOptions(id="patient", time="day", event="code", index_dates=index, after=5)
+    cohort = options.cohort(events)
+    again = ReadOptions(index_dates=index).replay(events, cohort.reading, cohort.rules)
+    assert list(again) == list(cohort) == [[("C50.1", -9), ("C50.1", -9), ("surgery", 1)]]
+    assert options.files == [index]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "has no column 'id' or 'time' or 'event'"),
+        ([*COLUMNS, "--date-format", "iso"], "is one of 'dmy'"),
+        ([*COLUMNS, "--group", "chemo"], "EVENT=GROUP"),
+        ([*COLUMNS, "--index", "x", "--index-dates", "y"], "not both"),
+    ],
+)
+def test_bad_input(command, events, arguments, message):
+    result = command("describe", events, *arguments)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err

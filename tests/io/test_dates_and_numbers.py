@@ -1,0 +1,152 @@
+from datetime import date, datetime, timedelta, timezone
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from decursus import InputError
+from decursus.io.columns import Format
+from decursus.io.dates import as_dates, as_times
+from decursus.io.numbers import as_numbers
+from decursus.io.tables import read_table
+
+
+def column(values, **format):
+    frame = pd.DataFrame({"row": range(len(values)), "x": values})
+    return read_table(frame, {"row": "row", "x": "x"}, format=Format(**format))["x"]
+
+
+LAYOUTS = [
+    "%Y-%m-%d %H:%M:%S",
+    "%Y-%m-%dT%H:%M:%S.0000000",
+    "%Y/%m/%d %H:%M:%S",
+    "%d/%m/%Y %H:%M:%S",
+    "%d.%m.%Y, %H.%M.%S",
+    "%m/%d/%Y %I:%M:%S %p",
+    "%d%b%Y:%H:%M:%S",
+    "%A, %B %d, %Y %H:%M:%S",
+    "%d-%b-%Y %I.%M.%S.000000 %p",
+    "%Y%m%dT%H%M%S",
+    "%Y%m%d%H%M%S",
+]
+MOMENTS = st.datetimes(datetime(1850, 1, 1), datetime(2290, 1, 1)).map(
+    lambda moment: moment.replace(microsecond=0)
+)
+
+
+@given(st.lists(MOMENTS, max_size=5), st.sampled_from(LAYOUTS), st.integers(1, 4))
+def test_written_dates_come_back(moments, layout, repeats):
+    moments = [*moments, datetime(2021, 3, 25)] * repeats
+    assert as_times(column([m.strftime(layout) for m in moments])).tolist() == moments
+
+
+@given(st.lists(st.dates(date(1950, 1, 1), date(2049, 1, 1)), min_size=1, max_size=4), st.data())
+def test_a_date_is_read_rightly_or_the_option_is_named(days, data):
+    order = data.draw(st.sampled_from(["dmy", "mdy", "ymd"]))
+    layout = data.draw(st.sampled_from("/-")).join(f"%{part}" for part in order)
+    texts = [day.strftime(layout) for day in days]
+    assert as_dates(column(texts, date_format=order)).astype("M8[D]").tolist() == days
+    try:
+        outcome = as_dates(column(texts)).astype("M8[D]").tolist()
+    except InputError as error:
+        outcome = str(error)
+    assert outcome == days or "--date-format" in outcome
+
+
+@given(MOMENTS, st.integers(-720, 840), st.sampled_from(["%Y-%m-%dT%H:%M:%S%z", "%d %b %Y %X %z"]))
+def test_offsets(moment, minutes, layout):
+    text = moment.replace(tzinfo=timezone(timedelta(minutes=minutes))).strftime(layout)
+    assert as_dates(column([text])).tolist() == [moment - timedelta(minutes=minutes)]
+    assert as_dates(column([text], ignore_offsets=True)).tolist() == [moment]
+
+
+@given(st.lists(st.text("0123456789-/.:, TZ+aeMAR\n", max_size=22), min_size=1, max_size=3))
+def test_any_text_is_read_or_refused(texts):
+    try:
+        times = as_times(column(texts))
+    except InputError:
+        return
+    assert len(times) == len(texts)
+    assert np.isfinite(times).all()
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *["04MAR2021", "4 March 2021", "March 4th, 2021", "04-Mar-21", "4 mars 2021"],
+        *["4. März 2021", "4 de marzo de 2021", "2021-3-4", " 2021-03-04 ", "20210304", 20210304],
+        *["2021年3月4日", "2021-03-03 24:00", "4 Mar 2021 12 AM", date(2021, 3, 4)],
+        pd.Timestamp("2021-03-04 01:00", tz="Europe/Paris"),
+    ],
+)
+def test_spellings_of_one_day(value):
+    assert as_times(column([value])).tolist() == [datetime(2021, 3, 4)]
+
+
+def test_far_years_blanks_and_mixed_objects():
+    dates = as_dates(column(["2500-01-01", "", "NA", "9999-12-31"]), blank=True)
+    assert dates.tolist() == [datetime(2500, 1, 1), None, None, datetime(9999, 12, 31)]
+    assert as_dates(column(["25/03/2021 10:00", None]), blank=True)[1:].tolist() == [None]
+    mixed = as_dates(column([date(2021, 3, 4), datetime(2021, 3, 4, 6)]))
+    assert mixed.tolist() == [datetime(2021, 3, 4), datetime(2021, 3, 4, 6)]
+
+
+def test_numbers_that_may_be_dates():
+    assert as_times(column(["44259.5"], date_format="excel"))[0] == np.datetime64("2021-03-04T12")
+    assert as_times(column(["44259.5"], date_format="number")).tolist() == [44259.5]
+    assert as_times(column(["20210304"], date_format="number")).tolist() == [20210304]
+    assert as_times(column(["0", "44259", "20210304"])).tolist() == [0, 44259, 20210304]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["2020-02-28", "2020-02-30"], "row 1 .*column 'x': '2020-02-30' is not a date"),
+        (["2020-02-30"], "'2020-02-30' is not a date that exists"),
+        (["20200228", "20200230"], "'20200230' is not a date"),
+        (["01/01/2021", "04/03/2021"], "row 1 .*day first or the month first.*--date-format"),
+        (["25/03/2021", "26/03/2021", "03/27/2021"], "row 2 .*one way"),
+        (["2021-03-04 25:00"], "no readable time of day"),
+        (["2021-03-04T10:00Z", "2021-03-04T11:00"], "row 1 .*no UTC offset"),
+        (["2021-03-04", "0221-03-04"], "year of '0221-03-04'"),
+        (["2021-03-04", "20210-03-04"], "'20210-03-04' is not a date"),
+        (["2021-03-04", "12"], "'12' is not a date"),
+        (["1", "2", "soon"], "'soon' is not a date or a number"),
+        (["2021-03-04", ""], "row 1 .*missing"),
+        (["1", "inf"], "not finite"),
+        ([1, np.nan], "missing"),
+        (["44259", "44300"], "Excel.*--date-format"),
+    ],
+)
+def test_bad_times(values, message):
+    with pytest.raises(InputError, match=message):
+        as_times(column(values))
+
+
+@given(
+    st.lists(st.decimals(-(10**9), 10**9, places=3), max_size=5),
+    st.sampled_from([("", "."), (",", "."), (".", ","), ("", ","), ("\u202f", ","), ("'", ".")]),
+)
+def test_written_numbers_come_back(numbers, marks):
+    table = str.maketrans(dict(zip(",.", marks, strict=True)))
+    texts = [f"{number:,}".translate(table) for number in [*numbers, 0.5]]
+    assert as_numbers(column(texts)).tolist() == [*map(float, numbers), 0.5]
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_floats_come_back_exactly(number):
+    assert as_numbers(column([repr(number), "NA"]), blank=True)[0] == number
+
+
+def test_a_doubtful_mark_needs_the_option(tmp_path):
+    with pytest.raises(InputError, match="--decimal"):
+        as_numbers(column(["1,234", "5"]))
+    assert as_numbers(column(["1,234"], decimal=",")).tolist() == [1.234]
+    assert as_numbers(column(["1,234"], decimal=".")).tolist() == [1234]
+    with pytest.raises(InputError, match="one way"):
+        as_numbers(column(["1,5", "2.5"]))
+    (tmp_path / "t.csv").write_text("id;x\n1;1.234\n")
+    with pytest.raises(InputError, match="--decimal"):
+        as_numbers(read_table(tmp_path / "t.csv", {"id": "id", "x": "x"})["x"])

@@ -1,0 +1,179 @@
+import gzip
+import itertools
+import json
+import time
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from decursus import InputError, read_events
+from decursus.io import events as reader
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_lines(*lines, **options):
+        (tmp_path / "e.csv").write_text("\n".join(["id,event,time", *lines]))
+        return read_events(tmp_path / "e.csv", **options)
+
+    return read_lines
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="needs tzset")
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
+def test_offsets_in_any_machine_time_zone(read, monkeypatch, zone):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", zone)
+        time.tzset()
+        events = read("p,A,2021-03-01T23:30-05:00", "p,B,2021-03-02T02:00Z")
+    time.tzset()
+    assert events[0] == [("B", 0), ("A", 2.5 / 24)]
+    assert events.origins.tolist() == [datetime(2021, 3, 2, 2)]
+
+
+def test_row_order_and_ties(read):
+    for lines in itertools.permutations(["p,B,9", "q,A,0", "p,A,1"]):
+        events = read(*lines)
+        assert list(events.ids) == ["p", "q"]
+        assert list(events) == [[("A", 1), ("B", 9)], [("A", 0)]]
+    tied = read("p,A,0", "p,B,0", "q,B,0", "q,A,0")
+    assert tied[0] == tied[1]
+
+
+def test_ids_and_codes_stay_as_typed(read):
+    events = read("NA,250.1,0", "9007199254740993,250.10,0", "7,NA,0", "007,NA,0", "7,NA,0")
+    assert list(events.ids) == ["007", "7", "9007199254740993", "NA"]
+    assert set(events.types) == {"250.1", "250.10", "NA"}
+    assert events.lengths.tolist() == [1, 2, 1, 1]
+    assert list(read("7,A,0", "007,A,0", "00,A,0", "0,A,0").ids) == ["0", "00", "007", "7"]
+    with pytest.raises(InputError, match="line 3, column 'id': the id is blank"):
+        read("p,A,0", ",A,1")
+
+
+def test_text_and_integer_ids_have_one_order(read):
+    ids = [10, -3, 2**63 - 1, 2, -20]
+    frame = read_events(pd.DataFrame({"id": ids, "time": 0, "event": 123456789012345.0}))
+    assert frame.ids.tolist() == sorted(ids)
+    assert frame.types == ("123456789012345",)
+    assert list(read(*(f"{id},A,0" for id in ids)).ids) == [str(id) for id in sorted(ids)]
+    with pytest.raises(InputError, match="lost digits"):
+        read_events(pd.DataFrame({"id": [2.0**60], "time": 0, "event": "A"}))
+
+
+def test_the_reading_is_recorded():
+    frame = pd.DataFrame({"Patient": [1, 1], "Day": ["04/03/2021", "05/03/2021"], "event": "A"})
+    events = read_events(frame, "patient", "day", date_format="dmy")
+    assert events.history.columns["Day"] == "dates, day first"
+    again = read_events(frame, **json.loads(json.dumps(events.reading)))
+    assert list(again) == list(events) == [[("A", 0), ("A", 1)]]
+
+
+def test_limit_on_events_per_patient(read, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_EVENTS_PER_PATIENT", 2)
+    with pytest.raises(InputError, match="patient q has 3 events"):
+        read("p,A,0", *["q,A,0"] * 3)
+
+
+OMOP = {
+    "PERSON": "person_id\n1\n2\n3\n",
+    "VISIT_OCCURRENCE": "PERSON_ID,VISIT_CONCEPT_ID,VISIT_START_DATE,VISIT_START_DATETIME\n"
+    "1,11,2020-01-01,2020-01-01 12:00:00\n2,11,2020-01-01,\n2,0,2020-01-03,1970-01-01 00:00:00\n",
+    "condition_occurrence": "person_id,condition_concept_id,condition_start_date\n",
+    "drug_exposure": "person_id,drug_concept_id,drug_exposure_start_date\n1,12,2020-01-02\n",
+    "death": "person_id,death_date\n2,2020-01-11\n",
+    "observation_period": "person_id,observation_period_start_date,observation_period_end_date\n"
+    "1,2019-01-01,2020-01-03\n1,2020-01-04,2020-01-21\n1,2020-06-01,2021-01-01\n"
+    "2,2020-01-01,2020-01-11\n",
+}
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "mixed"])
+def test_omop(tmp_path, kind):
+    for name, content in OMOP.items():
+        (path := tmp_path / f"{name}.csv").write_text(content)
+        if kind == "parquet" or (kind == "mixed" and name == "death"):
+            (tmp_path / name).mkdir()
+            pd.read_csv(path).to_parquet(tmp_path / name / "part-0.parquet")
+            path.unlink()
+    (tmp_path / "CONCEPT.csv").write_text('concept_id\tconcept_name\n5\t"Open\n11\tWard, day\n')
+    events = read_events(tmp_path)
+    assert list(events) == [
+        [("Visit: Ward, day", 0), ("Drug: 12", 0.5)],
+        [("Visit: Ward, day", 0), ("Visit: unmapped", 2), ("Death", 10)],
+    ]
+    assert events.attrition["patients"].tolist() == [3, 2]
+    assert events.follow_up.tolist() == [365.5, 10]
+    cohort = events.around("Visit*", after=15)
+    assert cohort.follow_up.tolist() == [19.5, 10]  # The first patient's ends at the gap.
+    assert cohort.incomplete.tolist() == [False, True]
+
+
+def test_meds(tmp_path):
+    day = pd.Timestamp("2150-01-01")
+    rows = [
+        (1, None, "SEX//F"),
+        (1, day - pd.Timedelta(days=9000), "MEDS_BIRTH"),
+        (1, day, "LAB//1"),
+        (1, day + pd.Timedelta(days=2), "MEDS_DEATH"),
+        (2, day, "MEDS_BIRTH//home"),
+        (3, None, "SEX//M"),
+    ]
+    frame = pd.DataFrame(rows, columns=["subject_id", "time", "code"])
+    for name, part in {
+        "data/train": frame[:4],
+        "data/x": frame[4:],
+        "metadata": frame[["code"]],
+    }.items():
+        (tmp_path / name).mkdir(parents=True)
+        part.to_parquet(tmp_path / name / "0.parquet")
+    for source in (tmp_path / "data/train/0.parquet", tmp_path / "data", tmp_path):
+        events = read_events(source)
+        assert list(events) == [[("LAB//1", 0), ("MEDS_DEATH", 2)]]
+    assert events.attrition["patients"].tolist() == [3, 2, 1]
+    assert events.attrition["events_removed"].tolist() == [0, 2, 2]
+
+
+XES = """<?xml version="1.0" encoding="UTF-8"?>
+<log xmlns="http://www.xes-standard.org/">
+<global scope="event"><string key="concept:name" value="DEFAULT"/></global>
+<trace>
+<event><string key="concept:name" value="A &amp; B"><string key="concept:name" value="no"/></string>
+<string key="lifecycle:transition" value="start"/>
+<date key="time:timestamp" value="2021-03-28T00:00:00.000+01:00"/></event>
+<event><date key="time:timestamp" value="2021-03-28T13:00:00.000+02:00"/>
+<string key="lifecycle:transition" value="complete"/><string key="concept:name" value="C"/></event>
+<string key="concept:name" value="NA"/>
+</trace>
+<trace><string key="concept:name" value="empty"/></trace>
+</log>"""
+
+
+def test_xes(tmp_path):
+    (path := tmp_path / "log.XES.gz").write_bytes(gzip.compress(XES.encode()))
+    events = read_events(path)
+    assert (list(events.ids), events[0]) == (["NA"], [("A & B", 0), ("C", 0.5)])
+    assert events.attrition["patients_removed"].tolist() == [0, 1]
+    assert np.array_equal(read_events(path, ignore_offsets=True).times, [0, 13 / 24])
+    named = read_events(path, event="concept:name+lifecycle:transition")
+    assert named.types == ("A & B+start", "C+complete")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (XES.replace("<log ", '<!DOCTYPE log [<!ENTITY a "b">]><log '), "DOCTYPE"),
+        (XES[:-20], "not valid XML"),
+        (XES.replace('key="concept:name" value="C"', ""), "line 8, column 'concept:name'"),
+        ("<log><event/></log>", "in no trace"),
+        ("<log/>", "has no events"),
+        ("<log>" + "<list>" * 200, "nested"),
+        ('<log a="' + "x" * 14_000_000, "over the limit"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_bad_xes(tmp_path, content, message):
+    (tmp_path / "log.xes").write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_events(tmp_path / "log.xes")

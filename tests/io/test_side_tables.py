@@ -1,0 +1,86 @@
+from datetime import datetime
+
+import pandas as pd
+import pytest
+
+from decursus import InputError
+from decursus.data.ids import line_up, match_ids
+from decursus.io.covariates import read_covariates
+from decursus.io.side_tables import read_dates, read_groups
+
+
+def test_covariates_are_typed_and_line_up(tmp_path):
+    (path := tmp_path / "c.csv").write_text(
+        "ID;age;sex;smoker;born;zip;stage;site\n"
+        "02;63,5;F;Yes;25/03/1950;01234;1;10\n"
+        "01;NA;F;no;04/03/1961;75001;3a;20\n"
+        "01;NA;F;no;04/03/1961;75001;3a;20\n"
+    )
+    frame = read_covariates(path, categorical=["site"])
+    assert frame.loc["02"].to_dict() == {
+        "age": 63.5,
+        "sex": "F",
+        "smoker": True,
+        "born": datetime(1950, 3, 25),
+        "zip": "01234",
+        "stage": "1",
+        "site": "10",
+    }
+    assert frame["smoker"].dtype == "boolean"
+    assert list(read_covariates(path, columns=["AGE"])) == ["age"]
+    lined = line_up(frame, pd.Index([2, 3, 1]))
+    assert lined["zip"].astype(object).fillna("").tolist() == ["01234", "", "75001"]
+    with pytest.raises(InputError, match="No id of the table"):
+        line_up(frame, pd.Index(["x"]))
+
+
+def test_covariates_keep_a_frames_own_types():
+    given = pd.DataFrame(
+        {
+            "id": [1, 2],
+            "income": [44000, 45000],
+            "ward": pd.Categorical([7, 3]),
+            "dead": [True, False],
+        }
+    )
+    frame = read_covariates(given)
+    assert frame.dtypes.astype(str).tolist() == ["float64", "category", "boolean"]
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        ({"id": [1, 1], "age": [60, 61]}, "patient '1' already has a row"),
+        ({"id": [1, 2, 3], "age": ["60", "71", "old"]}, "'old' is not a number"),
+        ({"id": [1]}, "no column beside the id"),
+    ],
+)
+def test_bad_covariates(frame, message):
+    with pytest.raises(InputError, match=message):
+        read_covariates(frame)
+
+
+def test_matching_ids():
+    texts = pd.Index(["007", "7", "08", "NA", "9007199254740993"])
+    assert match_ids(texts, [7, 8, 9, 9007199254740993, 7]).tolist() == [1, 2, -1, 4, 1]
+    assert match_ids(pd.Index([7, 8]), texts).tolist() == [-1, 0, 1, -1, -1]
+    assert match_ids(texts, ["8", "NA"]).tolist() == [-1, 3]
+    assert match_ids(pd.Index(["1", "2"]), ["2.0"]).tolist() == [1]
+    with pytest.raises(InputError, match="could be '07' or '007'"):
+        match_ids(pd.Index(["07", "007"]), [7])
+
+
+def test_dates():
+    frame = {"person_id": [2, 1, 2], "note": "x", "when": ["25/03/2021", "", "25/03/2021"]}
+    assert read_dates(frame).dropna().to_dict() == {2: datetime(2021, 3, 25)}
+    with pytest.raises(InputError, match="--index-column"):
+        read_dates(frame | {"born": "1950-01-01"})
+    assert read_dates(frame | {"day": [5, 6, 5]}, time="day").tolist() == [6, 5]
+    with pytest.raises(InputError, match=r"row 2 .*differs from an earlier row"):
+        read_dates({"id": [2, 1, 2], "day": [5, 6, 7]})
+
+
+def test_groups():
+    assert read_groups({"Code": ["C50*", "x"], "Group": ["breast", ""]}) == {"C50*": "breast"}
+    with pytest.raises(InputError, match="already in another group"):
+        read_groups({"code": ["a", "a"], "group": ["x", "y"]})
