@@ -1,0 +1,20 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from decursus._arrays import Floats, Ints
+
+def block_likelihoods(
+    points: Floats,
+    offsets: Ints,
+    design: Floats,
+    means: Floats,
+    log_scales: Floats,
+    whitener: Floats,
+    decays: Floats,
+    steps: Ints,
+    /,
+) -> Floats: ...
+def posterior(
+    blocks: Floats, offsets: Ints, labels: NDArray[np.int8], /
+) -> tuple[Floats, Floats, Floats, Floats, Floats]: ...
+def best_path(blocks: Floats, offsets: Ints, labels: NDArray[np.int8], /) -> NDArray[np.int8]: ...

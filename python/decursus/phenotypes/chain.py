@@ -1,0 +1,55 @@
+"""Inference in two-state chains. A chain gives each row a 2 x 2 block of log weights.
+
+Blocks are indexed by (previous state, state), and the state before a first row is 0.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from decursus._arrays import Floats, Ints
+from decursus._core import markov
+from decursus.phenotypes.cohort import States
+
+
+class Posterior(NamedTuple):
+    """What is known of the states, given all of a patient's rows."""
+
+    pairs: Floats
+    """Rows x 2 x 2: P(previous state, state)."""
+    probability: Floats
+    cumulative_probability: Floats
+    expected_episodes: Floats
+    log_likelihood: Floats
+    """For each patient, the log of the summed weight of all paths that agree with the labels."""
+
+
+def infer(blocks: Floats, offsets: Ints, labels: States) -> Posterior:
+    """Return the exact posterior, with each known label fixing its state."""
+    return Posterior(*markov.posterior(blocks, offsets, labels))
+
+
+def mix(posteriors: Sequence[Posterior], shares: Sequence[float]) -> Posterior:
+    """Return the posterior of drawing one of the chains by its share, and a history from it."""
+    # Dividing by the sum taken in the same order keeps a certain state at exactly 1.
+    total = sum(shares)
+    pairs, probability, cumulative, episodes = (
+        sum(share * field for share, field in zip(shares, fields, strict=True)) / total
+        for fields in zip(*(posterior[:4] for posterior in posteriors), strict=True)
+    )
+    logs = [p.log_likelihood + np.log(s / total) for p, s in zip(posteriors, shares, strict=True)]
+    return Posterior(pairs, probability, cumulative, episodes, np.logaddexp.reduce(logs))
+
+
+def most_likely_path(pairs: Floats, offsets: Ints) -> States:
+    """Return the likeliest history of the chain that has these pair posteriors."""
+    leaving = pairs.sum(axis=2, keepdims=True)
+    steps = np.divide(pairs, leaving, out=np.zeros_like(pairs), where=leaving > 0)
+    with np.errstate(divide="ignore"):
+        return markov.best_path(np.log(steps), offsets, np.full(len(pairs), -1, np.int8))
+
+
+def dot_rows(rows: Floats, weights: Floats) -> Floats:
+    """Return `rows @ weights`. Unlike in BLAS, a row's bits do not depend on the other rows."""
+    return np.einsum("ij,kj->ik", np.ascontiguousarray(rows), np.ascontiguousarray(weights.T))

@@ -1,0 +1,119 @@
+"""Patients as the models see them: no ids, no missing values, and a weight each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from decursus._arrays import Bools, Floats, Ints, owners, take_runs
+from decursus.data.periods import UNLABELLED
+
+States = NDArray[np.int8]
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The fields of `Periods`, with `values` in the model's own columns."""
+
+    values: sparse.csr_array
+    offsets: Ints
+    periods: Ints
+    labels: States
+    utilization: Floats
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, patients: Ints) -> Self:
+        """Return the patients at these positions."""
+        rows, offsets = take_runs(self.offsets, patients)
+        return type(self)(
+            self.values[rows],
+            offsets,
+            self.periods[rows],
+            self.labels[rows],
+            self.utilization[patients],
+            self.weights[patients],
+        )
+
+    def followed_by(self, other: Self) -> Self:
+        """Return these patients and then the others."""
+        return type(self)(
+            sparse.vstack([self.values, other.values], format="csr"),
+            np.append(self.offsets, other.offsets[1:] + self.offsets[-1]),
+            np.append(self.periods, other.periods),
+            np.append(self.labels, other.labels),
+            np.append(self.utilization, other.utilization),
+            np.append(self.weights, other.weights),
+        )
+
+    def head(self, rows: int) -> Self:
+        """Return the first patients, up to about this many rows and with all of the weight."""
+        if self.offsets[-1] <= rows:
+            return self
+        head = self.take(np.flatnonzero(self.offsets[:-1] < rows))
+        return head.reweighted(head.weights * (self.weights.sum() / head.weights.sum()))
+
+    def reweighted(self, weights: Floats) -> Self:
+        return replace(self, weights=weights)
+
+    def folds(self, count: int) -> Ints:
+        """Return each patient's fold. Patients are in random order, and labels play no part."""
+        return np.arange(len(self)) % count
+
+    def splits(self, count: int) -> Iterator[tuple[Self, Bools]]:
+        """Yield the cohort with no weight on a fold, and that fold's rows."""
+        folds = self.folds(count)
+        for fold in np.unique(folds):
+            yield self.reweighted(self.weights * (folds != fold)), (folds == fold)[self.owners]
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The patient of each row."""
+        return owners(self.offsets)
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        return self.weights[self.owners]
+
+    @cached_property
+    def known(self) -> Bools:
+        """Whether each row has a label."""
+        return self.labels != UNLABELLED
+
+    @cached_property
+    def no_labels(self) -> States:
+        return np.full(len(self.labels), UNLABELLED, np.int8)
+
+    @cached_property
+    def time(self) -> Floats:
+        """Each row's period, counting the patient's first as 1."""
+        return self.periods + 1.0 - self.periods[self.offsets[:-1]].repeat(np.diff(self.offsets))
+
+    @cached_property
+    def gaps(self) -> Ints:
+        """The periods since the patient's previous row, and 0 on a first row."""
+        gaps = np.diff(self.periods, prepend=0)
+        gaps[self.offsets[:-1]] = 0
+        return gaps
+
+    @cached_property
+    def log_gaps(self) -> Floats:
+        return np.log(np.maximum(self.gaps, 1))
+
+    def patient_means(self, values: Floats) -> Floats:
+        """Return, for each row, the mean of the values over its patient's rows."""
+        return (np.bincount(self.owners, values) / np.diff(self.offsets))[self.owners]
+
+
+def cut_by_rows(lengths: Ints, rows: int) -> list[slice]:
+    """Cut patients of these lengths into blocks of about `rows` rows."""
+    block = (np.cumsum(lengths) - lengths) // rows
+    edges = [*np.flatnonzero(np.diff(block, prepend=-1)), len(lengths)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]

@@ -1,0 +1,99 @@
+"""A model's features, and the matching of any data to them by name."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from decursus._arrays import Floats
+from decursus.data.period_rules import PeriodRules
+from decursus.data.periods import Periods
+from decursus.errors import InputError
+from decursus.phenotypes.cohort import Cohort
+from decursus.phenotypes.wording import some_of
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Names, and the value that stands in for a missing one."""
+
+    names: tuple[str, ...]
+    fills: Floats
+    rules: PeriodRules
+    """How the training data was made. The readers take them, to treat new data alike."""
+
+    @classmethod
+    def fit(cls, periods: Periods) -> Self:
+        """Fill each feature with the mean of its known values."""
+        values, count = periods.values, len(periods.features)
+        missing = np.isnan(values.data)
+        sums = np.bincount(values.indices, np.where(missing, 0, values.data), count)
+        known = values.shape[0] - np.bincount(values.indices[missing], minlength=count)
+        return cls(periods.features, sums / np.maximum(known, 1), periods.rules)
+
+    def absent_from(self, periods: Periods) -> list[str]:
+        """Return the model's features that the data lacks. They count as 0 throughout."""
+        present = set(periods.features)
+        return [name for name in self.names if name not in present]
+
+    def conform(self, periods: Periods) -> Periods:
+        """Return the data on the model's scale. Refuse it if it was made in another way."""
+        ours, theirs = self.rules, periods.rules
+        measured = all(rules.source == "events" or rules.unit for rules in (ours, theirs))
+        if measured and (ours.length, ours.unit) != (theirs.length, theirs.unit):
+            raise InputError(
+                f"The model's periods last {ours.length:g} {ours.unit or 'time units'}, and these "
+                f"{theirs.length:g} {theirs.unit or 'time units'}. Read the data with rules=model.rules_."
+            )
+        absent = self.absent_from(periods)
+        if len(absent) == len(self.names):
+            raise InputError(
+                f"The data has none of the model's features ({some_of(self.names)}). "
+                "Name its columns or events as they were named for the fit."
+            )
+        if absent:
+            warnings.warn(
+                f"The data lacks {len(absent)} of the model's {len(self.names)} features "
+                f"({some_of(absent)}). They count as 0 in every period.",
+                stacklevel=5,
+            )
+        if not (ours.features and theirs.features):
+            return periods
+        if ours.utilization and not theirs.utilization:
+            warnings.warn(
+                f"The model takes utilization from {ours.utilization!r}, and this data from its "
+                "features. Read the data with rules=model.rules_.",
+                stacklevel=5,
+            )
+        # Whether a column looks like a count can differ between two samples of it.
+        return periods.with_counts({*ours.counts, *(set(theirs.counts) - set(self.names))})
+
+    def cohort(self, periods: Periods, patients: slice = slice(None)) -> Cohort:
+        """Return these consecutive patients in the model's columns, each with a weight of 1."""
+        start, stop, _ = patients.indices(len(periods))
+        offsets = periods.offsets[start : stop + 1]
+        rows = slice(offsets[0], offsets[-1])
+        values = periods.values[rows].astype(np.float64)
+        if periods.features != self.names:
+            values = values @ self._selector(periods.features)
+        values.sort_indices()
+        missing = np.flatnonzero(np.isnan(values.data))
+        values.data[missing] = self.fills[values.indices[missing]]
+        values.eliminate_zeros()
+        return Cohort(
+            values,
+            offsets - offsets[0],
+            periods.periods[rows],
+            periods.labels[rows],
+            periods.utilization[patients],
+            np.ones(stop - start),
+        )
+
+    def _selector(self, names: tuple[str, ...]) -> sparse.csr_array:
+        columns = pd.Index(self.names).get_indexer(pd.Index(names))
+        rows = np.flatnonzero(columns >= 0)
+        shape = (len(names), len(self.names))
+        return sparse.csr_array((np.ones(len(rows)), (rows, columns[rows])), shape=shape)

@@ -1,0 +1,76 @@
+"""A fitted phenotype model: plain arrays, numbers and strings, and nothing of any one patient."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from decursus._arrays import Floats
+from decursus._parallel import run_blocks
+from decursus.data.labelling import as_onset
+from decursus.data.periods import Periods
+from decursus.errors import InputError
+from decursus.phenotypes.chain import Posterior, infer, mix
+from decursus.phenotypes.cohort import Cohort, cut_by_rows
+from decursus.phenotypes.covariates import Covariates
+from decursus.phenotypes.features import Features
+from decursus.phenotypes.gaussian import GaussianChain
+from decursus.phenotypes.trained import TrainedChain
+
+Result = TypeVar("Result")
+_ROWS_PER_BLOCK = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class PhenotypeModel:
+    """A mixture of two chains that read the same points: `values @ projection - center`."""
+
+    features: Features
+    covariates: Covariates
+    feature_weights: Floats
+    """The paper's W, or the coefficients of the default method's score."""
+    projection: Floats
+    center: Floats
+    supervised: GaussianChain | TrainedChain
+    semisupervised: GaussianChain
+    alpha: float
+    """The share of the semi-supervised chain."""
+    penalty: float | None
+    """The paper's lambda. The default method has none."""
+    onset: bool
+
+    def only(self, prediction: str) -> "PhenotypeModel":
+        """Return the model that makes this kind of prediction."""
+        alphas = {"blended": self.alpha, "supervised": 0.0, "semisupervised": 1.0}
+        if prediction not in alphas:
+            raise InputError(f"prediction must be one of {', '.join(alphas)}, not {prediction!r}.")
+        return replace(self, alpha=alphas[prediction])
+
+    def chains(self, cohort: Cohort) -> list[tuple[float, Floats]]:
+        """Return the share and the 2 x 2 blocks of each chain that has a share."""
+        design = self.covariates.design(cohort)
+        points = cohort.values @ self.projection - self.center
+        members = (1 - self.alpha, self.supervised), (self.alpha, self.semisupervised)
+        return [(share, chain.blocks(cohort, design, points)) for share, chain in members if share]
+
+    def posterior(self, cohort: Cohort, use_labels: bool) -> Posterior:
+        labels = cohort.labels if use_labels else cohort.no_labels
+        shares, blocks = zip(*self.chains(cohort), strict=True)
+        return mix([infer(each, cohort.offsets, labels) for each in blocks], shares)
+
+    def map_blocks(
+        self,
+        summarise: Callable[[Cohort, Posterior], Result],
+        periods: Periods,
+        use_labels: bool,
+        n_jobs: int | None,
+    ) -> Iterator[Result]:
+        """Yield a summary of the posterior of each block of patients, in order."""
+        periods = self.features.conform(periods)
+        if use_labels and self.onset:
+            as_onset(periods)
+
+        def work(patients: slice) -> Result:
+            cohort = self.features.cohort(periods, patients)
+            return summarise(cohort, self.posterior(cohort, use_labels))
+
+        return run_blocks(work, cut_by_rows(periods.lengths, _ROWS_PER_BLOCK), n_jobs, "Predicting")

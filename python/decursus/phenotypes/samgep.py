@@ -1,0 +1,235 @@
+"""The estimator that dates a phenotype."""
+
+from collections.abc import Callable, Iterator
+from numbers import Integral, Real
+from typing import Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+
+from decursus._parallel import count_threads
+from decursus.data.periods import Periods
+from decursus.errors import InputError
+from decursus.phenotypes import summaries
+from decursus.phenotypes.auto import AutoMethod
+from decursus.phenotypes.chain import Posterior
+from decursus.phenotypes.cohort import Cohort
+from decursus.phenotypes.embeddings import learn_embeddings, match_embeddings
+from decursus.phenotypes.paper import PaperMethod
+from decursus.phenotypes.score import Scorer
+from decursus.phenotypes.training import Background, Training
+from decursus.phenotypes.validation import Method, accuracy, cross_validate
+
+Result = TypeVar("Result")
+
+
+class SAMGEP(BaseEstimator):
+    """Predict when each patient had a condition, from codes and a few labelled patients.
+
+    After Ahuja et al. (2022), "A semi-supervised adaptive Markov Gaussian embedding process
+    (SAMGEP) for prediction of phenotype event times using the electronic health record".
+
+    Parameters
+    ----------
+    method : "auto", which needs fewer labels and is calibrated, or "paper".
+    onset : Whether the condition lasts once it has begun. Periods that were read
+        with onset dates or with `onset=True` imply it.
+    embeddings : A vector for each feature, in a frame indexed by name. Otherwise they are learned.
+    anchor : A feature that is known to predict the condition, such as its own code.
+    dimensions : The length of learned embeddings, for the paper's method.
+    penalty : The paper's lambda, on the feature weights. None cross-validates it.
+    r : From 0 to 1: how much of the residuals' autocorrelation to use. None leaves it to the method.
+    alpha : From 0 to 1: the share of the semi-supervised prediction. None cross-validates it.
+    cv : The folds of patients behind `accuracy_`. 0 skips that, for a fit about five times as fast.
+    random_state : Seeds the folds, the sample of unlabelled patients and the bootstrap.
+    n_jobs : Threads; None is every core. No result depends on it.
+
+    Attributes
+    ----------
+    model_ : All that prediction needs, with nothing of any one patient.
+    accuracy_ : By metric, the cross-validated `estimate`, `low` and `high`, and `time_alone`.
+    held_out_ : The labelled patients' cross-validated predictions, with `label`, `fold` and
+        `time_alone`. Like `accuracy_`, it is None with `cv=0`.
+    feature_importance_ : By `feature`, its `weight` and its `importance`: the weight times the
+        feature's standard deviation. The largest in size come first.
+    onset_, penalty_, r_, alpha_ : The settings that were used.
+    rules_ : How the periods were made. Pass them to the readers, to treat new data alike.
+    """
+
+    def __init__(
+        self,
+        method: str = "auto",
+        *,
+        onset: bool = False,
+        embeddings: pd.DataFrame | None = None,
+        anchor: str | None = None,
+        dimensions: int = 10,
+        penalty: float | None = None,
+        r: float | None = None,
+        alpha: float | None = None,
+        cv: int = 5,
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.method = method
+        self.onset = onset
+        self.embeddings = embeddings
+        self.anchor = anchor
+        self.dimensions = dimensions
+        self.penalty = penalty
+        self.r = r
+        self.alpha = alpha
+        self.cv = cv
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, periods: Periods, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from all patients, labelled or not.
+
+        `sample_weight` has a weight for each patient: in the order of `periods.ids`, or as a Series
+        indexed by id. A weight of 0 leaves the patient out.
+        """
+        self._check_settings()
+        _check_periods(periods)
+        onset = bool(self.onset or periods.onset)
+        seed = int(np.random.default_rng(self.random_state).integers(2**63))
+        held_out = scores = None
+        # BLAS splits its sums by its number of threads, which would change the last bits.
+        with threadpool_limits(1, user_api="blas"):
+            training = Training.gather(periods, sample_weight, onset, seed)
+            method = self.prepare(training.background)
+            model = method.fit(training.labelled)
+            if self.cv:
+                held_out = cross_validate(method, training, periods, self.cv, self.n_jobs)
+                scores = accuracy(held_out, training, periods, onset, seed)
+        self.model_, self.held_out_, self.accuracy_ = model, held_out, scores
+        self.penalty_, self.alpha_ = model.penalty, model.alpha
+        self.onset_, self.rules_ = onset, periods.rules
+        self.r_ = model.semisupervised.emissions.damping
+        weights = model.feature_weights
+        self.feature_importance_ = pd.DataFrame(
+            {"weight": weights, "importance": weights * training.background.deviations},
+            pd.Index(model.features.names, name="feature"),
+        ).sort_values("importance", key=abs, ascending=False, kind="stable")
+        return self
+
+    def prepare(self, background: Background) -> Method:
+        """Do the work that needs no labels. The result fits any labelled patients, quickly."""
+        names = background.features.names
+        vectors = None if self.embeddings is None else match_embeddings(self.embeddings, names)
+        anchor = None
+        if self.anchor is not None:
+            if str(self.anchor) not in names:
+                raise InputError(f"The anchor '{self.anchor}' is not a feature. Name one of them.")
+            anchor = names.index(str(self.anchor))
+            if not background.deviations[anchor]:
+                raise InputError(f"The anchor '{self.anchor}' never varies. Name another feature.")
+        if self.method == "auto":
+            scorer = Scorer.prepare(background, vectors, anchor)
+            return AutoMethod(background, scorer, self.r, self.alpha)
+        if vectors is None:
+            vectors = learn_embeddings(background, self.dimensions)
+        return PaperMethod(background, vectors, anchor, self.penalty, self.r, self.alpha)
+
+    def predict(
+        self, periods: Periods, *, use_labels: bool = True, prediction: str = "blended"
+    ) -> pd.DataFrame:
+        """Return `id`, `period`, `probability`, `cumulative_probability` and `expected_episodes`.
+
+        Known labels are taken as true, unless `use_labels` is False. `prediction` is "blended",
+        "supervised" or "semisupervised". Features are matched to the model's by name.
+        """
+
+        def columns(_: Cohort, posterior: Posterior) -> list[np.ndarray]:
+            return [getattr(posterior, name) for name in summaries.OUTPUTS]
+
+        blocks = self._map(columns, periods, use_labels, prediction)
+        outputs, done = np.empty((len(summaries.OUTPUTS), len(periods.periods))), 0
+        for block in blocks:
+            outputs[:, done : done + len(block[0])] = block
+            done += len(block[0])
+        return summaries.prediction_frame(periods, outputs)
+
+    def patients(
+        self, periods: Periods, *, use_labels: bool = True, prediction: str = "blended"
+    ) -> pd.DataFrame:
+        """Return a row for each patient.
+
+        `probability` is that of ever having the condition. Where it is a half or more, `onset` is
+        the median first period, and `onset_low` to `onset_high` a 90% interval. Then come
+        `expected_episodes`, `expected_periods` with the condition, `first_period`, `last_period`.
+        """
+        blocks = self._map(summaries.patient_table, periods, use_labels, prediction)
+        table = pd.concat(blocks, ignore_index=True)
+        table.insert(0, "id", periods.ids)
+        return table
+
+    def episodes(
+        self, periods: Periods, *, use_labels: bool = True, prediction: str = "blended"
+    ) -> pd.DataFrame:
+        """Return `id`, `start` and `end` (inclusive) of the episodes on each most likely path."""
+        blocks = self._map(summaries.episode_spans, periods, use_labels, prediction)
+        counts, starts, ends = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        return pd.DataFrame({"id": periods.ids.repeat(counts), "start": starts, "end": ends})
+
+    def curves(
+        self, periods: Periods, *, use_labels: bool = True, prediction: str = "blended"
+    ) -> pd.DataFrame:
+        """Return `period`, `patients`, `prevalence`, `cumulative_incidence` and `mean_episodes`.
+
+        A patient counts from their first period to their last, so follow-up may be unequal.
+        """
+        return summaries.cohort_curves(
+            self._map(summaries.curve_sums, periods, use_labels, prediction)
+        )
+
+    def _map(
+        self,
+        summarise: Callable[[Cohort, Posterior], Result],
+        periods: Periods,
+        use_labels: bool,
+        prediction: str,
+    ) -> Iterator[Result]:
+        check_is_fitted(self)
+        _check_periods(periods)
+        return self.model_.only(prediction).map_blocks(summarise, periods, use_labels, self.n_jobs)
+
+    def _check_settings(self) -> None:
+        def within(value: object, top: float) -> bool:
+            return value is None or (isinstance(value, Real) and 0 <= float(value) <= top)
+
+        def whole(value: object, least: int) -> bool:
+            return isinstance(value, Integral) and int(value) >= least
+
+        rules = {
+            "method": (self.method in ("auto", "paper"), "'auto' or 'paper'"),
+            "onset": (self.onset in (True, False), "True or False"),
+            "dimensions": (whole(self.dimensions, 1), "a whole number, 1 or more"),
+            "penalty": (within(self.penalty, 1e300), "0 or more"),
+            "r": (within(self.r, 1), "from 0 to 1"),
+            "alpha": (within(self.alpha, 1), "from 0 to 1"),
+            "cv": (self.cv == 0 or whole(self.cv, 2), "2 folds or more, or 0 for none"),
+            "random_state": (
+                self.random_state is None or whole(self.random_state, 0),
+                "a whole number, 0 or more",
+            ),
+        }
+        for name, (holds, rule) in rules.items():
+            if not holds:
+                raise InputError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
+        if self.penalty is not None and self.method != "paper":
+            raise InputError("penalty belongs to method='paper'. Choose that, or leave it out.")
+        count_threads(self.n_jobs)
+
+
+def _check_periods(periods: object) -> None:
+    if not isinstance(periods, Periods):
+        raise InputError(
+            f"SAMGEP takes Periods, not a {type(periods).__name__}. Make them with read_periods."
+        )
+    if not len(periods):
+        raise InputError("The data has no patients. Give at least one.")

@@ -1,0 +1,136 @@
+"""The default method's score: one linear summary of the features, stacked from several priors."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from decursus._arrays import Floats
+from decursus.phenotypes.cohort import Cohort
+from decursus.phenotypes.embeddings import shared_directions
+from decursus.phenotypes.logistic import softplus
+from decursus.phenotypes.ridge import fit_ridge
+from decursus.phenotypes.training import Background
+
+_DIRECTIONS = 20
+_SAMPLE_ROWS = 15_000
+# Past this many labelled rows, a fit to two thirds of them is as good as one to nine tenths.
+_MANY_ROWS = 20_000
+_STACK_SPREAD = 0.4
+_INDEPENDENT_ROWS_PER_PATIENT = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """The priors on the coefficients, as far as they are known without labels."""
+
+    sample: Cohort
+    means: Floats
+    inverse_deviations: Floats
+    frequencies: Floats
+    """f (1 - f), for the share f of periods in which a feature occurs, up to a half."""
+    spreads: Floats
+    """Prior standard deviations that give the log odds a variance of about 1."""
+    directions: Floats
+    """Prior factors along which features vary together in the whole cohort."""
+    embedded: Floats | None
+    """Prior factors from the user's embeddings."""
+    anchor: int | None
+
+    @classmethod
+    def prepare(cls, background: Background, vectors: Floats | None, anchor: int | None) -> Self:
+        values, deviations = background.sample.values, background.deviations
+        varies = deviations > 0
+        inverse = np.divide(1, deviations, out=np.zeros_like(deviations), where=varies)
+        shares = np.bincount(values.indices, minlength=len(varies)) / values.shape[0]
+        frequencies = shares.clip(0, 0.5) * (1 - shares.clip(0, 0.5)) * varies
+        # Halfway between raw and standardised features: a rare code is trusted less, not ignored.
+        spreads = frequencies**0.25 / np.sqrt(np.sqrt(frequencies).sum() or 1) * inverse
+        directions = shared_directions(background, spreads, _DIRECTIONS)
+        directions *= inverse[:, None] / np.sqrt(directions.shape[1])
+        sample = background.sample.head(_SAMPLE_ROWS)
+        embedded = None
+        if vectors is not None:
+            embedded = vectors * spreads[:, None]
+            embedded /= np.sqrt((sample.values @ embedded).var(axis=0).sum()) or 1
+        return cls(
+            sample, background.means, inverse, frequencies, spreads, directions, embedded, anchor
+        )
+
+    def fit(self, labelled: Cohort, shares: Floats) -> tuple[Floats, Floats]:
+        """Return the score's coefficients, and each labelled row's score from the other folds.
+
+        Both are standardised over the cohort, so no fold's score tells of its prevalence.
+        """
+        count = min(10 if len(labelled.periods) < _MANY_ROWS else 3, len(labelled))
+        folds = labelled.folds(count)[labelled.owners]
+        training = folds[:, None] != np.arange(count)
+        hits, trials = shares[1][:, None] * training, shares.sum(axis=0)[:, None] * training
+
+        def held_out(coefficients: Floats) -> Floats:
+            scores = labelled.values @ coefficients - self.means @ coefficients
+            return scores[np.arange(len(folds)), folds]
+
+        trust, fits = zip(*self._candidates(labelled, hits, trials), strict=True)
+        candidates = [self._standardised(fit) for fit in fits]
+        scores = np.column_stack([held_out(candidate) for candidate in candidates])
+        weights = _stack(scores, shares, np.array(trust) / sum(trust), len(labelled))
+        by_fold = self._standardised(np.tensordot(weights, candidates, 1))
+        return self._standardised(by_fold.mean(axis=1, keepdims=True))[:, 0], held_out(by_fold)
+
+    def _candidates(
+        self, labelled: Cohort, hits: Floats, trials: Floats
+    ) -> list[tuple[float, Floats]]:
+        """Return, for each belief about the signal, its prior share and its fit to every fold."""
+        errors = hits - trials * (hits.sum(axis=0) / np.maximum(trials.sum(axis=0), 1e-12))
+        association = abs(labelled.values.T @ errors) * self.inverse_deviations[:, None]
+        spreads, none = self.spreads[:, None], self.directions[:, :0]
+
+        def favouring(merit: Floats) -> Floats:
+            return spreads * merit / np.maximum(np.sqrt((merit**2).mean(axis=0)), 1e-300)
+
+        loose = 1.5 * np.sqrt(self.frequencies) * self.inverse_deviations
+        priors = [
+            (0.45, 0.45 * spreads, 0.7 * self.directions),  # Spread over related features.
+            (0.35, 0.75 * favouring(association), none),  # In those that go with the label.
+            (0.1, 1.5 * favouring(association**4), none),  # In a handful of them.
+            (0.1, loose[:, None], none),  # Anywhere, such as in a difference of two.
+        ]
+        if self.embedded is not None:
+            priors.append((0.05, 0.45 * spreads, self.embedded))
+        fits = [
+            (share, fit_ridge(labelled.values, self.means, hits, trials, own, factors))
+            for share, own, factors in priors
+        ]
+        if self.anchor is not None:
+            alone = np.zeros_like(association)
+            alone[self.anchor] = 1
+            fits.append((0.1, alone))
+        return fits
+
+    def _standardised(self, coefficients: Floats) -> Floats:
+        # The floor is for features too rare to vary in this part of the sample.
+        inverse = self.inverse_deviations
+        alone = np.linalg.norm(coefficients[inverse > 0] / inverse[inverse > 0, None], axis=0)
+        sizes = np.maximum((self.sample.values @ coefficients).std(axis=0), 1e-3 * alone)
+        return coefficients / np.where(sizes > 0, sizes, np.inf)
+
+
+def _stack(scores: Floats, shares: Floats, prior: Floats, patients: int) -> Floats:
+    """Return weights of 0 or more for the scores, shrunk towards the proportions in `prior`."""
+    design = np.column_stack([scores, np.ones(len(scores))])
+    # A patient's periods are far from independent, so they count for less against the prior.
+    shares = shares * min(1, _INDEPENDENT_ROWS_PER_PATIENT * patients / shares.sum())
+    hits, trials = shares[1], shares.sum(axis=0)
+
+    def loss(at: Floats) -> tuple[float, Floats]:
+        odds = design @ at
+        away = (at[:-1] - prior * at[:-1].sum()) / _STACK_SPREAD
+        slope = design.T @ (trials * expit(odds) - hits)
+        slope[:-1] += (away - away @ prior) / _STACK_SPREAD
+        return trials @ softplus(odds) - hits @ odds + away @ away / 2, slope
+
+    bounds = [*((0.01 * share, None) for share in prior), (None, None)]
+    return minimize(loss, np.append(prior, 0), jac=True, method="L-BFGS-B", bounds=bounds).x[:-1]

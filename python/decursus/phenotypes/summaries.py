@@ -1,0 +1,82 @@
+"""Posteriors as tables: by period, by patient, by episode, and for the whole cohort."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from decursus._arrays import Floats, Ints
+from decursus.data.periods import Periods
+from decursus.phenotypes.chain import Posterior, most_likely_path
+from decursus.phenotypes.cohort import Cohort
+
+OUTPUTS = ("probability", "cumulative_probability", "expected_episodes")
+_ONSET_QUANTILES = {"onset": 0.5, "onset_low": 0.05, "onset_high": 0.95}
+
+
+def prediction_frame(periods: Periods, outputs: Floats) -> pd.DataFrame:
+    """Return a row for each period. `outputs` is 3 x rows, and is not copied."""
+    columns = {"id": periods.ids.repeat(periods.lengths), "period": periods.periods.copy()}
+    return pd.DataFrame(columns | dict(zip(OUTPUTS, outputs, strict=True)), copy=False)
+
+
+def patient_table(cohort: Cohort, posterior: Posterior) -> pd.DataFrame:
+    """Return a row for each patient of a block."""
+    starts, lasts = cohort.offsets[:-1], cohort.offsets[1:] - 1
+    cumulative = posterior.cumulative_probability
+    ever = cumulative[lasts]
+    table = pd.DataFrame({"probability": ever})
+    for name, quantile in _ONSET_QUANTILES.items():
+        before = np.add.reduceat(
+            cumulative < quantile * ever[cohort.owners], starts, dtype=np.int64
+        )
+        table[name] = pd.arrays.IntegerArray(cohort.periods[starts + before], ever < 0.5)
+    table["expected_episodes"] = posterior.expected_episodes[lasts]
+    table["expected_periods"] = np.add.reduceat(posterior.probability, starts)
+    table["first_period"], table["last_period"] = cohort.periods[starts], cohort.periods[lasts]
+    return table
+
+
+def episode_spans(cohort: Cohort, posterior: Posterior) -> tuple[Ints, Ints, Ints]:
+    """Return the episodes on the likeliest paths: how many each patient has, starts and ends."""
+    on = most_likely_path(posterior.pairs, cohort.offsets) == 1
+    first = cohort.gaps == 0
+    begins = on & (first | ~np.roll(on, 1))
+    ends = on & np.roll(first | ~on, -1)
+    counts = np.bincount(cohort.owners[begins], minlength=len(cohort))
+    return counts, cohort.periods[begins], cohort.periods[ends]
+
+
+def curve_sums(cohort: Cohort, posterior: Posterior) -> pd.DataFrame:
+    """Return, by period, the sums over a block's patients that the cohort's curves need."""
+    first = cohort.gaps == 0
+    last = np.roll(first, -1)
+    cumulative, episodes = posterior.cumulative_probability, posterior.expected_episodes
+    terms = {
+        "rows": np.ones(len(first)),
+        "cases": posterior.probability,
+        "entered": first,
+        "left": last,
+        "left_well": last * (1 - cumulative),
+        "onsets": np.where(first, cumulative, np.diff(cumulative, prepend=0)),
+        "episodes": np.where(first, episodes, np.diff(episodes, prepend=0)),
+    }
+    codes, periods = pd.factorize(cohort.periods, sort=True)
+    return pd.DataFrame({name: np.bincount(codes, term) for name, term in terms.items()}, periods)
+
+
+def cohort_curves(blocks: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Return Kaplan-Meier and Nelson-Aalen curves of the expected onsets and episodes."""
+    sums = pd.concat(blocks).groupby(level=0).sum()
+    earlier = sums.cumsum() - sums
+    entered = sums["entered"].cumsum()
+    followed = entered - earlier["left"]
+    at_risk = entered - earlier["left_well"] - earlier["onsets"]
+    hazard = (sums["onsets"] / at_risk.clip(lower=1e-9)).clip(0, 1)
+    curves = {
+        "patients": followed.astype(np.int64),
+        "prevalence": sums["cases"] / sums["rows"],
+        "cumulative_incidence": 1 - (1 - hazard).cumprod(),
+        "mean_episodes": (sums["episodes"] / followed).cumsum(),
+    }
+    return pd.DataFrame(curves).rename_axis("period").reset_index()

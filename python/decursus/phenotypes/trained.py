@@ -1,0 +1,90 @@
+"""A chain trained to predict the labels from a score: a linear-chain conditional random field."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from decursus._arrays import Floats
+from decursus.phenotypes.chain import dot_rows
+from decursus.phenotypes.cohort import Cohort
+from decursus.phenotypes.conditional import fit_conditional
+
+# The prior standard deviation of each input's effect on being in state 1, entering it, leaving it.
+_SPREADS = {
+    "constant": (3, 3, 3),
+    "first": (2, 2, 0),
+    "last": (0.25, 0, 0),
+    "score": (1, 0.08, 0.08),
+    "score's size": (0.4, 0, 0),
+    "score before": (0.3, 0.08, 0.08),
+    "score after": (0.3, 0.08, 0.08),
+    "mean score": (0.3, 0.08, 0.08),
+    "empty": (0.25, 0.08, 0.08),
+    "activity": (0.25, 0.08, 0.08),
+    "utilization": (0.1, 0.08, 0.08),
+    "log time": (0.1, 0.08, 0.08),
+    "log gap": (0.25, 1, 1),
+}
+_EFFECTS = np.array([[0.0, 1, 0, 1], [0, 1, 0, 0], [0, 0, 1, 0]])
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedChain:
+    """Log weights that are linear in the score, its neighbours, time and utilization."""
+
+    weights: Floats
+    """Inputs x 3: the effects on being in state 1, on entering it and on leaving it."""
+    onset: bool
+
+    @classmethod
+    def fit(cls, cohort: Cohort, design: Floats, points: Floats, onset: bool) -> Self:
+        inputs = _inputs(cohort, design, points)
+        spread = np.array(list(_SPREADS.values()), dtype=np.float64)
+        if onset:
+            # Labels at the last visit cannot tell this from a real onset, and would date all there.
+            spread[list(_SPREADS).index("last")] = 0
+        center = np.zeros_like(spread)
+        center[0] = 0, -2, -2
+        weights = fit_conditional(
+            cohort,
+            lambda at: _as_blocks(inputs @ (at @ _EFFECTS), onset),
+            lambda pairs: inputs.T @ pairs.reshape(-1, 4) @ _EFFECTS.T,
+            center,
+            spread,
+            (inputs**2).mean(axis=0)[:, None],
+        )
+        return cls(weights, onset)
+
+    def blocks(self, cohort: Cohort, design: Floats, points: Floats) -> Floats:
+        flat = dot_rows(_inputs(cohort, design, points), self.weights @ _EFFECTS)
+        return _as_blocks(flat, self.onset)
+
+
+def _as_blocks(flat: Floats, onset: bool) -> Floats:
+    if onset:
+        flat[:, 2] = -np.inf
+    return flat.reshape(-1, 2, 2)
+
+
+def _inputs(cohort: Cohort, design: Floats, points: Floats) -> Floats:
+    score = points[:, 0]
+    first = cohort.gaps == 0
+    last = np.roll(first, -1)
+    activity = np.log1p(np.diff(cohort.values.indptr))
+    columns = {
+        "constant": design[:, 0],
+        "first": first,
+        "last": last,
+        "score": score,
+        "score's size": np.sqrt(1 + score**2) - 1.3,
+        "score before": np.where(first, 0, np.roll(score, 1)),
+        "score after": np.where(last, 0, np.roll(score, -1)),
+        "mean score": cohort.patient_means(score),
+        "empty": activity == 0,
+        "activity": activity - cohort.patient_means(activity),
+        "utilization": design[:, 1],
+        "log time": design[:, 3],
+        "log gap": cohort.log_gaps,
+    }
+    return np.array([columns[name] for name in _SPREADS]).T

@@ -1,0 +1,123 @@
+"""What a fit learns from: the labelled patients, and a bounded random sample of everyone."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from decursus._arrays import Floats, Ints
+from decursus.data.ids import line_up
+from decursus.data.labelling import as_onset
+from decursus.data.labels import name_patients
+from decursus.data.periods import Periods
+from decursus.errors import InputError
+from decursus.phenotypes.cohort import Cohort
+from decursus.phenotypes.covariates import Covariates
+from decursus.phenotypes.features import Features
+from decursus.phenotypes.labels import check_enough, implied_labels
+
+_SAMPLE_ROWS = 100_000
+_SAMPLE_VALUES = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """All that a fit takes from the cohort at large. No label's value has touched it."""
+
+    onset: bool
+    features: Features
+    covariates: Covariates
+    sample: Cohort
+    """Random patients, labelled or not, without their labels."""
+    unlabelled: Cohort
+    """Those of the sample who had none, weighted to stand for all unlabelled patients."""
+    means: Floats
+    deviations: Floats
+    """Each feature's standard deviation, and exactly 0 for a constant."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    background: Background
+    labelled: Cohort
+    """In random order, with weights of mean 1, and with the labels that an onset implies."""
+    positions: Ints
+    """Where each of them stands in the periods."""
+
+    @classmethod
+    def gather(
+        cls, periods: Periods, sample_weight: ArrayLike | None, onset: bool, seed: int
+    ) -> Self:
+        if not periods.features:
+            raise InputError("The data has no features. Give at least one column of codes.")
+        if onset:
+            as_onset(periods)
+        weights = _checked_weights(periods, sample_weight)
+        order = _shuffled(periods, seed)
+        order = order[weights[order] > 0]
+        has_label = periods.labelled
+        positions = order[has_label[order]]
+
+        lengths = periods.lengths[order]
+        values_per_row = max(periods.values.nnz / max(len(periods.periods), 1), 1)
+        rows = min(_SAMPLE_ROWS, _SAMPLE_VALUES / values_per_row)
+        sampled = order[np.cumsum(lengths) - lengths < rows]
+        drawn = periods.take(sampled)
+        features = Features.fit(drawn)
+
+        labelled = features.cohort(periods.take(positions))
+        check_enough(labelled)
+        if onset:
+            labelled = replace(labelled, labels=implied_labels(labelled))
+        labelled = labelled.reweighted(weights[positions] / weights[positions].mean())
+
+        sample = features.cohort(drawn)
+        sample = replace(sample, labels=sample.no_labels, weights=weights[sampled])
+        unlabelled = sample.take(np.flatnonzero(~has_label[sampled]))
+        if len(unlabelled):
+            scale = (len(order) - len(positions)) / unlabelled.weights.sum()
+            unlabelled = unlabelled.reweighted(unlabelled.weights * scale)
+        background = Background(
+            onset, features, Covariates.fit(sample), sample, unlabelled, *_moments(sample)
+        )
+        return cls(background, labelled, positions)
+
+
+def _shuffled(periods: Periods, seed: int) -> Ints:
+    """Order patients by a hash of the id, so that neither row order nor labels can matter."""
+    hashes = pd.util.hash_array(periods.ids.astype(str).to_numpy(dtype=object), categorize=False)
+    return np.argsort(pd.util.hash_array(hashes ^ np.uint64(seed)), kind="stable")
+
+
+def _checked_weights(periods: Periods, sample_weight: ArrayLike | None) -> Floats:
+    if sample_weight is None:
+        return np.ones(len(periods))
+    if isinstance(sample_weight, pd.Series):
+        sample_weight = line_up(sample_weight.to_frame(), periods.ids).iloc[:, 0]
+    try:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError("sample_weight must hold a number for each patient.") from error
+    if weights.shape != (len(periods),):
+        raise InputError(
+            f"sample_weight has {weights.size:,} values for {len(periods):,} patients. "
+            "Give one for each patient, in the order of the ids or as a Series indexed by id."
+        )
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise InputError(
+            f"The weight of {name_patients(periods.ids[bad])} is missing, infinite or negative. "
+            "Give every patient a weight of 0 or more."
+        )
+    return weights
+
+
+def _moments(sample: Cohort) -> tuple[Floats, Floats]:
+    values = sample.values
+    rows, count = values.shape
+    means = np.bincount(values.indices, values.data, count) / rows
+    zeros = rows - np.bincount(values.indices, minlength=count)
+    squares = np.bincount(values.indices, (values.data - means[values.indices]) ** 2, count)
+    deviations = np.sqrt((squares + zeros * means**2) / rows)
+    return means, np.where(deviations > 1e-9 * np.abs(means), deviations, 0)

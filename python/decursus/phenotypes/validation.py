@@ -1,0 +1,86 @@
+"""Honest accuracy: every step that sees a label is repeated without each fold of patients."""
+
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from decursus._arrays import Floats, offsets_of, take_runs
+from decursus._parallel import run_blocks
+from decursus.data.periods import Periods
+from decursus.phenotypes.cohort import Cohort
+from decursus.phenotypes.logistic import fit_logistic
+from decursus.phenotypes.metrics import evaluate
+from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.summaries import OUTPUTS, prediction_frame
+from decursus.phenotypes.training import Training
+
+_TIME_PRECISION = np.array([0.1, 1, 1])
+# Small fits are mostly Python, and threads would only queue for its lock.
+_ROWS_FOR_THREADS = 10_000
+
+
+class Method(Protocol):
+    def fit(self, labelled: Cohort) -> PhenotypeModel: ...
+
+
+def cross_validate(
+    method: Method, training: Training, periods: Periods, count: int, n_jobs: int | None
+) -> pd.DataFrame:
+    """Return the labelled patients' predictions, from models that never saw their labels."""
+    labelled = training.labelled
+    folds = labelled.folds(count)
+
+    def predict(fold: int) -> Floats:
+        rest, held = (labelled.take(np.flatnonzero(at)) for at in (folds != fold, folds == fold))
+        rest = rest.reweighted(rest.weights / rest.weights.mean())
+        posterior = method.fit(rest).posterior(held, use_labels=False)
+        by_time = _time_alone(training, rest, held)
+        return np.stack([*(getattr(posterior, name) for name in OUTPUTS), by_time])
+
+    outputs = np.empty((len(OUTPUTS) + 1, len(labelled.periods)))
+    threads = n_jobs if len(labelled.periods) > _ROWS_FOR_THREADS else 1
+    results = run_blocks(predict, range(folds.max() + 1), threads, "Cross-validating")
+    for fold, result in enumerate(results):
+        outputs[:, (folds == fold)[labelled.owners]] = result
+
+    order = np.argsort(training.positions)
+    rows, _ = take_runs(labelled.offsets, order)
+    given = periods.take(training.positions[order])
+    frame = prediction_frame(given, outputs[:-1, rows])
+    frame["label"] = pd.arrays.IntegerArray(given.labels.copy(), given.labels < 0)
+    frame["fold"] = folds[labelled.owners][rows] + 1
+    frame["time_alone"] = outputs[-1, rows]
+    return frame
+
+
+def accuracy(
+    held_out: pd.DataFrame, training: Training, periods: Periods, onset: bool, seed: int
+) -> pd.DataFrame:
+    """Return each metric of the held-out predictions, beside that of time alone."""
+    given = periods.take(training.positions)
+    # The bootstrap draws positions, so it gets the order that row order does not affect.
+    order = np.argsort(training.positions)
+    rows, _ = take_runs(offsets_of(given.lengths[order]), np.argsort(order))
+
+    def score(probability: str, cumulative: str | None, replicates: int) -> pd.DataFrame:
+        return evaluate(
+            given,
+            held_out[probability].to_numpy()[rows],
+            held_out[cumulative].to_numpy()[rows] if cumulative else None,
+            weights=training.labelled.weights,
+            onset=onset,
+            n_bootstrap=replicates,
+            random_state=seed,
+        )
+
+    table = score("probability", "cumulative_probability", 200)
+    table["time_alone"] = score("time_alone", "time_alone" if onset else None, 0)["estimate"]
+    return table
+
+
+def _time_alone(training: Training, rest: Cohort, held: Cohort) -> Floats:
+    seen, unseen = (training.background.covariates.design(c)[:, [0, 2, 3]] for c in (rest, held))
+    trials = rest.row_weights * rest.known
+    return expit(unseen @ fit_logistic(seen, trials * (rest.labels == 1), trials, _TIME_PRECISION))
