@@ -18,6 +18,7 @@ def read(tmp_path):
     "text",
     [
         "feature,a,b\n250.10,0.5,1\n250.1,-2,3\n",
+        "code,name,a,b\n250.10,diabetes,0.5,1\n250.1,,-2,3\n",
         ",a,b\n250.10,0.5,1\n250.1,-2,3\n",
         ",feature,a,b\n0,250.10,0.5,1\n1,250.1,-2,3\n",
         "Vectors\n\na;b;Feature\n0,5;1;250.10\n-2;3;250.1\n",

@@ -99,6 +99,17 @@ def test_new_data_follows_the_saved_rules(read):
         read("id,period,lab,icd\nx,0,3,-1\n", rules=rules)
 
 
+def test_columns_of_words_are_left_out_and_named(read):
+    periods = read("id,period,sex,a,Remarks\np,0,F,1,\nq,0,M,2,seen 2 times\n")
+    assert periods.features == ("a",)
+    assert periods.notes == ("Columns left out, as they hold only text: sex, Remarks.",)
+
+
+def test_negative_utilization(read):
+    with pytest.raises(InputError, match="'-1' is negative"):
+        read("id,period,utilization,a\np,0,-1,1\n")
+
+
 def test_pieces_join_again(read):
     periods = read(CLEAN)
     joined = Periods.concat([periods.take([0]), periods.take([1, 2])])
@@ -118,7 +129,8 @@ def test_long_and_extreme():
         ("p,,0,1", {}, "missing"),
         (",1,0,1", {}, "id is blank"),
         ("p,1,2,1", {}, "not 0/1"),
-        ("p,1,0,high", {}, "'high' is not a number.*--ignore"),
+        ("p,1,0,1\nTotal,1,0,1", {}, "row of totals"),
+        ("p,0,0,1\np,1,0,high", {}, "'high' is not a number.*--ignore"),
         ("p,1,0,inf", {}, "not finite"),
         ("p,1,0,1\np,9999999,0,1", {}, "Patient p spans 9,999,999 periods"),
         ("p,2021-01,0,1\np,2021-02,0,1\np,2201-03,0,1", {}, "mistyped year"),
@@ -126,7 +138,6 @@ def test_long_and_extreme():
         ("p,1,0,1", {"ignore": "b"}, "no feature column 'b' to ignore"),
         ("p,1,0,1", {"ignore": "a"}, "no feature columns"),
         ("p,1,0,1", {"label": "y"}, "no column 'y'"),
-        ("p,1,0,-1", {"utilization": "a"}, "no feature columns"),
     ],
 )
 def test_bad_tables(read, rows, settings, message):

@@ -9,20 +9,21 @@ import pandas as pd
 from decursus.errors import InputError
 from decursus.io.columns import Format, as_text
 from decursus.io.numbers import as_numbers
+from decursus.io.period_features import is_words
 from decursus.io.tables import Source, read_table
 
 
 def read_embeddings(source: Source, **format: Any) -> pd.DataFrame:
     """Return a frame indexed by feature name, from a table with a header and a row per feature.
 
-    The names are in the column `feature` or else the first, and every other column is a dimension.
+    The names are in the column `feature` or else the first. Each column of numbers is a dimension.
     The other arguments are those of `read_events`.
     """
     if isinstance(source, pd.DataFrame) and _named_by_index(source):
         source = source.rename_axis("feature")
     table = read_table(source, {}, {"feature": "feature"}, rest=True, format=Format(**format))
     names, *dimensions = table.every
-    dimensions = [column for column in dimensions if column.name]
+    dimensions = [column for column in dimensions if column.name and not is_words(column)]
     if not dimensions:
         raise InputError(f"{table.name} has no vectors. Give a name and its numbers on each row.")
     if all(_is_fraction(column.name) for column in dimensions[:3]):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from decursus._arrays import Floats, offsets_of
@@ -15,14 +17,34 @@ from decursus.io.tables import Table
 _ROW_NUMBERS = "unnamed:0"  # What pandas calls its index once it has been through a CSV file.
 
 
-def choose_features(table: Table, ignore: Sequence[str]) -> tuple[str, ...]:
-    """Return the names of the columns that have no other purpose."""
-    names = [column.name for column in table.rest]
-    ignored = {names[at] for at in _find(table, ignore, "to ignore. Check the spelling")}
-    features = tuple(n for n in names if n not in ignored and folded(n) != _ROW_NUMBERS)
+def choose_features(table: Table, ignore: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
+    """Return the names of the features, and of the columns left out for holding only words."""
+    ignored = _find(table, ignore, "to ignore. Check the spelling")
+    columns = [
+        column
+        for at, column in enumerate(table.rest)
+        if at not in ignored and folded(column.name) != _ROW_NUMBERS
+    ]
+    words = [column.name for column in columns if is_words(column)]
+    features = tuple(column.name for column in columns if column.name not in words)
     if not features:
         raise InputError(f"{table.name} has no feature columns. Add one for each code.")
-    return features
+    return features, words
+
+
+def is_words(column: Column) -> bool:
+    """Whether a column holds names or remarks: text, none of it a number, and not all yes/no."""
+    if not column.is_text or _has_number(column.values[:20]) or _has_number(column.values):
+        return False
+    try:
+        as_flags(column)
+    except InputError:
+        return True
+    return False
+
+
+def _has_number(text: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, r"(?i)^\W*(\d|inf(inity)?$)")).as_py())
 
 
 def sparse_rows(table: Table, features: Sequence[str]) -> sparse.csr_array:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from decursus._arrays import Floats, Ints, offsets_of
 from decursus.data.clock import DATE
+from decursus.data.patterns import listed
 from decursus.data.period_clock import period_of, start_of
 from decursus.data.period_limits import check_spans
 from decursus.data.period_rules import PeriodRules
@@ -22,20 +23,31 @@ from decursus.io.period_features import choose_features, sparse_rows
 from decursus.io.period_keys import as_periods, infer_calendar
 from decursus.io.tables import Table, concatenate
 
+_TOTALS = r"(grand |sub)?totals?:?|sum"
+
 
 def periods_of(
     batches: Iterable[Table], ignore: Sequence[str] = (), like: PeriodRules | None = None
 ) -> Periods:
     """Return the periods of a table, with its own rules or with those of another."""
     features = like.features if like else ()
+    notes: tuple[str, ...] = ()
     keys, pieces = [], []
     for batch in batches:
-        features = features or choose_features(batch, ignore)
+        if not features:
+            features, words = choose_features(batch, ignore)
+            notes = (
+                (f"Columns left out, as they hold only text: {listed(words)}.",) if words else ()
+            )
+        elif like and (spare := len(batch.rest) - len(features)):
+            notes = (f"Columns that the model does not use: {spare:,}.",)
         pieces.append(sparse_rows(batch, features))
         keys.append(Table(batch.origin, batch.columns, []))
-        spare = len(batch.rest) - len(features)
     table = concatenate(keys)
     patients, ids = as_ids(table["id"])
+    if pd.api.types.is_string_dtype(ids):
+        totals = np.asarray(ids.str.fullmatch(_TOTALS, case=False))[patients]
+        table["id"].refuse(totals, "{} looks like a row of totals, not a patient. Remove it.")
     times = as_periods(table["period"])
     order = np.lexsort((times, patients))
     offsets, times = offsets_of(np.bincount(patients)), times[order]
@@ -71,7 +83,7 @@ def periods_of(
         np.log1p(rate),
         like or replace(rules, counts=tuple(names[counts])),
         origins,
-        notes=(f"Columns that the model does not use: {spare:,}.",) if like and spare else (),
+        notes=notes,
     )
 
 

@@ -36,7 +36,8 @@ def read_periods(
     """Read one row per patient and period from a file, a folder or a frame.
 
     Every column with no other purpose is a feature. One that holds only whole numbers that are
-    not negative is a count, and any other is used as it is. A blank is a missing value.
+    not negative is a count, and any other is used as it is. A blank is a missing value. A
+    column of words, such as a site or remarks, is left out and named in `notes`.
 
     period: the column of whole numbers, or of dates. Periods may have gaps.
     label: the column of 0/1, yes/no or true/false, with blanks for unknown. Default: "label",

@@ -1,0 +1,124 @@
+"""`decursus phenotype`: when each patient had a condition, from codes and a few labels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from decursus.cli.inputs import CohortOptions, spread
+from decursus.cli.phenotype_results import RESULTS, fit_and_write
+from decursus.errors import InputError
+
+if TYPE_CHECKING:
+    from decursus.data.periods import Periods
+
+_FOR_TABLES = ("id", "time", "encoding", "date_format", "decimal", "sheet", "ignore_offsets")
+
+
+def _option(help: str, metavar: str | None = None, *flags: str) -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar, rich_help_panel="Periods and labels")
+
+
+@dataclass(frozen=True)
+class PeriodOptions:
+    """How to get labelled periods, from a ready table or from events."""
+
+    period: Annotated[str | None, _option("The period column. Default: period.", "COLUMN")] = None
+    label: Annotated[str | None, _option("The label column. Default: label.", "COLUMN")] = None
+    labels: Annotated[
+        Path | None, _option("A table of labels by period, onsets, episodes or statuses.", "FILE")
+    ] = None
+    period_length: Annotated[
+        float | None, _option("Read DATA as events, in periods this long (days for dates).", "D")
+    ] = None
+    start: Annotated[
+        list[str] | None, _option("Start each patient's periods at this target code.", "EVENT")
+    ] = None
+    utilization: Annotated[
+        str | None, _option("The column, or type of event, that counts encounters.", "NAME")
+    ] = None
+    ignore: Annotated[list[str] | None, _option("A column that is no feature.", "COLUMN")] = None
+    unknown_patients: Annotated[
+        str, _option("What to do with labelled patients whom DATA lacks.", "refuse|drop|keep")
+    ] = "refuse"
+    onset: Annotated[bool, _option("The condition lasts once it has begun.", None, "--onset")] = (
+        False
+    )
+
+    def read(self, data: Path, options: CohortOptions) -> "Periods":
+        """Read the periods and their labels."""
+        from decursus.io.labels import read_labels
+        from decursus.io.periods import make_periods, read_periods
+
+        self._check(options)
+        id = options.id or "id"
+        shared: dict[str, Any] = {
+            "labels": self.labels
+            and read_labels(
+                self.labels, id, self.period, self.label, options.time, **options.format
+            ),
+            "utilization": self.utilization,
+            "onset": self.onset,
+            "unknown_patients": self.unknown_patients,
+        }
+        if self.period_length is not None:
+            return make_periods(
+                options.cohort(data), self.period_length, start=self.start, **shared
+            )
+        label = None if self.labels else self.label or "label"
+        period, ignore = self.period or "period", self.ignore or ()
+        try:
+            return read_periods(data, id, period, label, ignore=ignore, **shared, **options.format)
+        except InputError as error:
+            if f"has no column {period!r}" not in str(error):
+                raise
+            raise InputError(f"{error} For events, give --labels and --period-length.") from None
+
+    def _check(self, options: CohortOptions) -> None:
+        if self.period_length is None:
+            given = vars(options) | {"start": self.start}
+            for name, value in given.items():
+                if name not in _FOR_TABLES and value is not None and value is not False:
+                    flag = name.replace("_", "-")
+                    raise InputError(f"--{flag} is for events. Give --period-length as well.")
+        elif self.labels is None:
+            raise InputError("Events need a table of labels. Give it with --labels.")
+        elif self.ignore:
+            raise InputError("--ignore is for columns. To leave out a type of event, give --drop.")
+
+
+@spread
+def phenotype(
+    data: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DATA",
+            help="A table with a row for each patient and period or, with --period-length, events.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")],
+    source: PeriodOptions,
+    options: CohortOptions,
+    embeddings: Annotated[
+        Path | None, typer.Option(help="A table with a vector for each feature.", metavar="FILE")
+    ] = None,
+    anchor: Annotated[
+        str | None, typer.Option(help="A feature known to predict the condition.", metavar="NAME")
+    ] = None,
+    method: Annotated[
+        str, typer.Option(help="The default needs fewer labels.", metavar="auto|paper")
+    ] = "auto",
+    seed: Annotated[int, typer.Option(min=0, help="The seed of all random draws.")] = 0,
+    jobs: Annotated[int | None, typer.Option(help="Threads. Default: every core.")] = None,
+) -> None:
+    """Estimate when each patient had a condition, from codes and a few reviewed charts."""
+    from decursus.io.embeddings import read_embeddings
+    from decursus.io.results import check_destination
+
+    inputs = [data, source.labels, embeddings, *options.files]
+    check_destination(out, RESULTS, inputs)
+    vectors = read_embeddings(embeddings, **options.format) if embeddings else None
+    periods = source.read(data, options)
+    settings = {"embeddings": vectors, "anchor": anchor, "random_state": seed, "n_jobs": jobs}
+    fit_and_write(periods, out, inputs, method=method, **settings)

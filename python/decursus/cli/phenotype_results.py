@@ -1,0 +1,79 @@
+"""Fit a phenotype model, write its results and print a summary."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from decursus.data.periods import Periods
+    from decursus.io.results import Result
+    from decursus.phenotypes.samgep import SAMGEP
+
+RESULTS = ("predictions.csv", "patients.csv", "curves.csv", "accuracy.csv", "features.csv")
+_ROWS_PER_PIECE = 1_000_000
+_SHOWN = {"auc": "AUC", "f1": "F1 at 95% specificity", "brier": "Brier score"}
+
+
+def fit_and_write(
+    periods: "Periods", out: Path, inputs: Iterable[object] = (), **settings: Any
+) -> "SAMGEP":
+    """Fit `SAMGEP(**settings)`, as an onset phenotype if the periods are of one."""
+    from decursus.io.results import write_results
+    from decursus.phenotypes.samgep import SAMGEP
+
+    model = SAMGEP(**{"onset": periods.onset, **settings}).fit(periods)
+    results = prediction_results(model, periods)
+    results["features.csv"] = model.feature_importance_
+    if model.accuracy_ is not None:
+        results["accuracy.csv"] = model.accuracy_
+    write_results(out, results, inputs, model.n_jobs)
+    print(*_summary(model, periods), f"Wrote {', '.join(results)} in {out}", sep="\n")
+    return model
+
+
+def prediction_results(model: "SAMGEP", periods: "Periods") -> dict[str, "Result"]:
+    """Return the files that need no labels, with the source's own dates or times beside them."""
+    patients = model.patients(periods)
+    if periods.origins is not None:
+        patients["origin"] = periods.origins
+        patients["onset_time"] = periods.start_times(patients["id"], patients["onset"])
+    return {
+        "predictions.csv": _predictions(model, periods),
+        "patients.csv": patients,
+        "curves.csv": model.curves(periods),
+    }
+
+
+def _predictions(model: "SAMGEP", periods: "Periods") -> Iterator["pd.DataFrame"]:
+    from decursus.phenotypes.cohort import cut_by_rows
+
+    for patients in cut_by_rows(periods.lengths, _ROWS_PER_PIECE):
+        piece = periods.take(range(patients.start, patients.stop))
+        frame = model.predict(piece)
+        if piece.rules.source == "table" and piece.origins is not None:
+            frame["time"] = piece.start_times(frame["id"], frame["period"])
+        yield frame
+
+
+def _summary(model: "SAMGEP", periods: "Periods") -> Iterator[str]:
+    yield (
+        f"{len(periods):,} patients ({periods.labelled.sum():,} labelled), "
+        f"{len(periods.periods):,} periods, {len(periods.features):,} features; "
+        f"{'an onset' if model.onset else 'a relapsing'} phenotype"
+    )
+    yield from map(_printable, periods.notes)
+    if model.accuracy_ is not None:
+        yield "Cross-validated on the labelled patients, with 95% intervals:"
+        for metric, name in _SHOWN.items():
+            row = model.accuracy_.loc[metric]
+            yield (
+                f"  {name:<23}{row['estimate']:.3f} ({row['low']:.3f} to {row['high']:.3f}); "
+                f"time alone {row['time_alone']:.3f}"
+            )
+    yield _printable(f"Strongest features: {', '.join(model.feature_importance_.index[:5])}")
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
