@@ -7,10 +7,10 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from harness import check, finish
 
 from decursus import read_events, read_periods
 from decursus.io.embeddings import read_embeddings
+from harness import check, finish
 
 
 def expect(name, **figures):

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+
 from harness import check, finish, in_fresh_process
 
 # For each file: whether its rows are shuffled, the unit of its dates, and their format.

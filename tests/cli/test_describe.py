@@ -31,7 +31,7 @@ def test_describe(command, events):
         "Event types 4",
         "Time span 2021-03-01 to 2021-03-25",
         "Ties 2 events (33%) share a patient and a time",
-        "Duplicates 1 events repeat a patient, time and type",
+        "Duplicates 1 (same patient, time and type as another event)",
         "Day dates, day first",
         "surgery 2 2",
     } <= set(lines(command("describe", events, *COLUMNS)))

@@ -82,6 +82,7 @@ def test_dates_convert_both_ways():
     dates = events.to_dates([0, 0, 1], events.times)
     assert dates.tolist() == [datetime.fromisoformat(time) for time in times]
     assert events.to_times([0, 0, 1], dates).tolist() == [-10.5, 0, 0]
+    assert events.to_times([0], [datetime(2021, 3, 12, 8)]).tolist() == [0.5]
     assert events.take([1]).to_dates([0], [1]).tolist() == [datetime(2400, 1, 2)]
     with pytest.raises(InputError, match="times are dates, but the other table's are numbers"):
         events.to_times([0], [5])

@@ -43,8 +43,8 @@ def test_covariates_keep_a_frames_own_types():
             "dead": [True, False],
         }
     )
-    frame = read_covariates(given)
-    assert frame.dtypes.astype(str).tolist() == ["float64", "category", "boolean"]
+    frame = read_covariates(given.assign(band=pd.cut(given["id"], [0, 1, 2])))
+    assert frame.dtypes.astype(str).tolist() == ["float64", "category", "boolean", "category"]
 
 
 @pytest.mark.parametrize(
@@ -53,6 +53,7 @@ def test_covariates_keep_a_frames_own_types():
         ({"id": [1, 1], "age": [60, 61]}, "patient '1' already has a row"),
         ({"id": [1, 2, 3], "age": ["60", "71", "old"]}, "'old' is not a number"),
         ({"id": [1]}, "no column beside the id"),
+        ({"id": [1, 2], "codes": [["a"], "b"]}, "one value in each cell"),
     ],
 )
 def test_bad_covariates(frame, message):

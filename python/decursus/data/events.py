@@ -137,6 +137,8 @@ class Events(CohortSteps):
     def to_times(self, positions: ArrayLike, moments: ArrayLike) -> Floats:
         """Convert dates (or numbers, if the source had those) to these patients' own times."""
         origins, values = self._origins(positions), np.asarray(moments)
+        if pd.api.types.infer_dtype(values.ravel()) in ("date", "datetime"):
+            values = values.astype(clock.DATE)
         if (values.dtype.kind == "M") != (origins.dtype.kind == "M"):
             if pd.isna(values).all():
                 return np.full(values.shape, np.nan)

@@ -40,7 +40,7 @@ def summary(events: Events) -> dict[str, str]:
         facts["First to last event"] = f"{_spread(last - first)} {events.time_unit or ''}".strip()
         facts["Ties"] = f"{in_tie:,} events ({in_tie / total:.0%}) share a patient and a time"
         duplicates = np.count_nonzero(tied & (events.codes[1:] == events.codes[:-1]))
-        facts["Duplicates"] = f"{duplicates:,} events repeat a patient, time and type"
+        facts["Duplicates"] = f"{duplicates:,} (same patient, time and type as another event)"
     if events.follow_up is not None:
         facts["End of follow-up"] = f"known for {np.isfinite(events.follow_up).sum():,} patients"
     return facts

@@ -122,7 +122,7 @@ class Column:
         """Return each row's code and the distinct values: text trimmed, a blank as one null."""
         if not len(self):
             return np.empty(0, np.int32), pa.array([], self.type)
-        if pa.types.is_nested(self.type):
+        if pa.types.is_nested(getattr(self.type, "storage_type", self.type)):
             raise self.error(0, "{} is not a single value. Give one value in each cell.")
         codes, values = _encode(self.values)
         cleaned = trimmed(values) if self.is_text else values

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from decursus.errors import InputError
-from decursus.io.columns import MISSING, Column, Format, as_flags, as_ids, as_text, option
+from decursus.io.columns import MISSING, Column, Format, as_flags, as_ids, as_text
 from decursus.io.dates import as_times, compact_dates, looks_dated
 from decursus.io.numbers import as_numbers, is_number
 from decursus.io.side_tables import id_names
@@ -71,8 +71,11 @@ def _typed(column: Column) -> Any:
         if (words := present & ~numbers).any():
             # Stages 1, 2 and 3a are levels, but a word among measurements is a slip.
             if (numbers & (levels.str.len() > 1)).sum() >= 2 * words.sum():
-                problem = "{} is not a number like the rest. Correct it, or name the column in "
-                column.refuse(words[codes], f"{problem}{option('categorical')}.")
+                column.refuse(
+                    words[codes],
+                    "{} is not a number like the rest. Correct it, leave the column out, or name "
+                    "the column as categorical.",
+                )
             return _category(column)
     values = as_numbers(column, blank=True)
     dates = compact_dates(column, values)

@@ -3,6 +3,7 @@
 import datetime
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from decursus.io.files import check_expansion, reading
 from decursus.io.header import HEADER_ROWS, Wanted, folded
 
 _BATCH_CELLS = 8_000_000
+_ROW_BYTES = 16  # The least that a row takes once it is read.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ def _batch_rows(columns: list[int]) -> int:
 
 def frame_part(frame: Any, name: str) -> Part:
     """Return a pandas, Polars or Arrow frame as a part."""
+    if isinstance(frame, dict):
+        try:
+            frame = pd.DataFrame(frame)
+        except ValueError as error:
+            raise InputError(f"The dictionary is not a table of columns: {error}.") from None
     if isinstance(frame, pd.DataFrame):
         levels = [level for level in frame.index.names if level and level not in frame.columns]
         series = [
@@ -50,19 +57,7 @@ def frame_part(frame: Any, name: str) -> Part:
         def cut(at: int, rows: slice) -> Any:
             return _from_pandas(series[at].iloc[rows])
     else:
-        frame = (
-            frame.collect()
-            if hasattr(frame, "collect_schema") and hasattr(frame, "collect")
-            else frame
-        )
-        if not hasattr(frame, "__arrow_c_stream__") and not isinstance(frame, dict):
-            raise InputError(
-                f"A {type(frame).__name__} is not a table. Give a path, or a pandas, Polars or "
-                "Arrow frame."
-            )
-        if isinstance(frame, dict):
-            return frame_part(pd.DataFrame(frame), name)
-        table = pa.table(frame)
+        table = _as_arrow(frame)
         names, length = table.column_names, len(table)
 
         def cut(at: int, rows: slice) -> Any:
@@ -76,11 +71,26 @@ def frame_part(frame: Any, name: str) -> Part:
     return Part(name, names, batches, lambda row: f"{name}, row {row} (counting from 0)")
 
 
+def _as_arrow(frame: Any) -> pa.Table:
+    if type(frame).__name__ == "LazyFrame":
+        frame = frame.collect()
+    if hasattr(frame, "__arrow_c_stream__"):
+        with suppress(pa.ArrowInvalid):
+            return pa.table(frame)
+    raise InputError(
+        f"A {type(frame).__name__} is not a table. Give a path, or a pandas, Polars or Arrow frame."
+    )
+
+
 def _from_pandas(values: "pd.Series[Any]") -> Any:
     if isinstance(values.dtype, pd.SparseDtype):
         values = pd.Series(np.asarray(values))
     elif isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.start_time
+    elif (
+        isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories.dtype == "interval"
+    ):
+        values = values.cat.rename_categories(str)
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
@@ -89,8 +99,10 @@ def _from_pandas(values: "pd.Series[Any]") -> Any:
     if array is None or (values.dtype == object and pa.types.is_temporal(array.type)):
         if array is not None and pa.types.is_duration(array.type):
             return array
-        codes, distinct = values.factorize(use_na_sentinel=False)
-        return pa.array(map(_cell_text, distinct), pa.string()).take(codes)
+        with suppress(TypeError):  # Raised by cells, such as lists, that cannot be hashed.
+            codes, distinct = values.factorize(use_na_sentinel=False)
+            return pa.array(map(_cell_text, distinct), pa.string()).take(codes)
+        raise InputError(f"The column {values.name!r} holds lists. Give one value in each cell.")
     return array
 
 
@@ -110,7 +122,7 @@ def parquet_part(path: Path, folder: Path | None = None) -> Part:
 
     with reading(path):
         metadata = pq.read_metadata(path)
-    check_expansion(path, path.stat().st_size, 4 * metadata.num_rows)
+    check_expansion(path, path.stat().st_size, _ROW_BYTES * metadata.num_rows)
     stored = metadata.schema.to_arrow_schema().names
     stored = [name for name in stored if not name.startswith("__index_level_")]
     steps = path.parent.relative_to(folder).parts if folder else ()

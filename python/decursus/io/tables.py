@@ -204,6 +204,8 @@ def _chunked(array: Any) -> pa.ChunkedArray:
     """Return an array in one of the few layouts that the rest of the readers know."""
     values = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
     kind = values.type
+    if getattr(kind, "extension_name", None) == "arrow.uuid":
+        return pa.chunked_array([[id and str(id) for id in values.to_pylist()]], pa.string())
     if pa.types.is_dictionary(kind):
         parts = [_chunked(c.dictionary).combine_chunks().take(c.indices) for c in values.chunks]
         return pa.chunked_array(parts)
