@@ -80,6 +80,14 @@ def test_other_column_names():
     assert spelt(make_periods(read_events(EVENTS), 10, labels)) == "?1??? ?????"
 
 
+def test_a_label_column_in_both_tables_is_no_feature():
+    labels = read_labels(table("id,period,hf 1,0,1"), label="hf")
+    frame = pd.DataFrame({"id": 1, "period": [0, 1], "a": 1})
+    assert spelt(read_periods(frame, label="hf", labels=labels)) == "1?"
+    both = read_periods(frame.assign(hf=1), label="hf", labels=labels)
+    assert (spelt(both), both.features) == ("11", ("a",))
+
+
 def test_unknown_patients():
     events, labels = read_events(EVENTS), table("id,period,label p,0,1 a,0,0 a,1,1")
     with pytest.raises(InputError, match="labels for patient a, whom the data lacks"):

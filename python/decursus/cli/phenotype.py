@@ -66,7 +66,7 @@ class PeriodOptions:
             return make_periods(
                 options.cohort(data), self.period_length, start=self.start, **shared
             )
-        label = None if self.labels else self.label or "label"
+        label = self.label if self.labels else self.label or "label"
         period, ignore = self.period or "period", self.ignore or ()
         try:
             return read_periods(data, id, period, label, ignore=ignore, **shared, **options.format)

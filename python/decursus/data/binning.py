@@ -19,7 +19,7 @@ from decursus.data.patterns import Patterns, as_patterns, matches, require_match
 from decursus.data.period_clock import whole_periods
 from decursus.data.period_limits import check_spans, check_total
 from decursus.data.period_rules import PeriodRules
-from decursus.data.period_values import recorded_per_period, stack_rows
+from decursus.data.period_values import RowStack, recorded_per_period
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
 
@@ -145,7 +145,7 @@ def _count(events: Events, rules: PeriodRules, labels: Labels | None) -> Periods
     check_total(int(offsets[-1]), len(events.codes))
     columns = pd.Index(rules.features).get_indexer(pd.Index(events.types)).astype(np.int32)
     is_encounter = matches(events.types, [rules.utilization] if rules.utilization else [])
-    pieces, encounters = [], np.zeros(len(events))
+    stack, encounters = RowStack(), np.zeros(len(events))
     for block, rows, local in patient_blocks(events.offsets):
         patients, codes = owners(local), events.codes[rows]
         own = offsets[block.start : block.stop + 1] - offsets[block.start]
@@ -154,9 +154,9 @@ def _count(events: Events, rules: PeriodRules, labels: Labels | None) -> Periods
         cells = at[kept].astype(np.int32), columns[codes[kept]]
         piece = sparse.csr_array((np.ones(kept.sum()), cells), (own[-1], len(rules.features)))
         np.log1p(piece.data, out=piece.data)
-        pieces.append(piece)
+        stack.add(piece)
         encounters[block] = np.bincount(patients, is_encounter[codes], len(local) - 1)
-    values, lengths = stack_rows(pieces), np.diff(offsets)
+    values, lengths = stack.finish(), np.diff(offsets)
     rate = encounters / lengths if rules.utilization else recorded_per_period(values, offsets)
     numbers = np.arange(offsets[-1]) + (first.astype(np.int64) - offsets[:-1]).repeat(lengths)
     return Periods(

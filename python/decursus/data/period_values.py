@@ -1,8 +1,10 @@
 """The sparse table of periods by features, handled without ever holding it twice."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from decursus._arrays import Bools, Floats, Ints, offsets_of, take_runs
@@ -11,22 +13,47 @@ from decursus.errors import InputError
 _BLOCK = 1 << 20
 
 
-def stack_rows(pieces: list[sparse.csr_array], order: Ints | None = None) -> sparse.csr_array:
-    """Return the pieces' rows, in `order` if given. Empties the list, to free each piece."""
-    lengths = np.concatenate([np.diff(piece.indptr) for piece in pieces])
-    shape = (len(lengths), pieces[0].shape[1])
-    indptr = offsets_of(lengths if order is None else lengths[order])
-    places = None if order is None else np.argsort(order)
-    kind = np.int32 if indptr[-1] < 2**31 else np.int64
-    data, indices, stop = np.empty(indptr[-1]), np.empty(indptr[-1], kind), len(lengths)
-    while pieces:
-        piece = pieces.pop()
-        start = stop - piece.shape[0]
-        at: slice | Ints = slice(indptr[start], indptr[stop])
-        if places is not None:
-            at, _ = take_runs(indptr, places[start:stop])
-        data[at], indices[at], stop = piece.data, piece.indices, start
-    return sparse.csr_array((data, indices, indptr.astype(kind)), shape=shape)
+class RowStack:
+    """Collects sparse rows in arrays that grow in place, so that no piece is kept."""
+
+    def __init__(self) -> None:
+        self._data, self._indices = np.empty(0), np.empty(0, np.int32)
+        self._lengths = np.empty(0, np.int32)
+        self._width = 0
+
+    def add(self, piece: sparse.csr_array) -> None:
+        """Append the rows of a piece."""
+        self._width = piece.shape[1]
+        held: list[NDArray[Any]] = [self._data, self._indices, self._lengths]
+        for array, new in zip(
+            held, (piece.data, piece.indices, np.diff(piece.indptr)), strict=True
+        ):
+            start = len(array)
+            array.resize(start + len(new), refcheck=False)
+            array[start:] = new
+
+    def finish(self, order: Ints | None = None) -> sparse.csr_array:
+        """Return all the rows, in `order` if given. Nothing may be added afterwards."""
+        indptr = offsets_of(self._lengths)
+        if order is not None:
+            self._data = _reordered(self._data, indptr, order)
+            self._indices = _reordered(self._indices, indptr, order)
+            indptr = offsets_of(self._lengths[order])
+        parts = (
+            self._data,
+            self._indices,
+            indptr.astype(np.int32 if indptr[-1] < 2**31 else np.int64),
+        )
+        return sparse.csr_array(parts, shape=(len(self._lengths), self._width))
+
+
+def _reordered(cells: NDArray[Any], indptr: Ints, order: Ints) -> NDArray[Any]:
+    result, done = np.empty_like(cells), 0
+    for rows in np.array_split(order, len(cells) // _BLOCK + 1):
+        at, _ = take_runs(indptr, rows)
+        result[done : done + len(at)] = cells[at]
+        done += len(at)
+    return result
 
 
 def find_counts(values: sparse.csr_array) -> Bools:

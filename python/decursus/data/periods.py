@@ -12,7 +12,7 @@ from scipy import sparse
 from decursus._arrays import Bools, Floats, Ints, offsets_of, take_runs
 from decursus.data.period_clock import start_of
 from decursus.data.period_rules import PeriodRules
-from decursus.data.period_values import log_counts, stack_rows, unlog_counts
+from decursus.data.period_values import RowStack, log_counts, unlog_counts
 from decursus.errors import InputError
 
 UNLABELLED = -1
@@ -44,9 +44,9 @@ class Periods:
     @classmethod
     def concat(cls, pieces: Iterable[Self]) -> Self:
         """Join pieces that hold different patients and were made by the same rules."""
-        every, values = [], []
+        every, values = [], RowStack()
         for piece in pieces:
-            values.append(piece.values)
+            values.add(piece.values)
             every.append(replace(piece, values=None))
         first = every[0]
         if any((each.features, each.rules) != (first.features, first.rules) for each in every):
@@ -56,7 +56,7 @@ class Periods:
             first,
             ids=first.ids.append([piece.ids for piece in every[1:]]),
             offsets=offsets_of(np.concatenate([piece.lengths for piece in every])),
-            values=stack_rows(values),
+            values=values.finish(),
             periods=np.concatenate([piece.periods for piece in every]),
             labels=np.concatenate([piece.labels for piece in every]),
             utilization=np.concatenate([piece.utilization for piece in every]),

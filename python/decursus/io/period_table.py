@@ -14,7 +14,7 @@ from decursus.data.patterns import listed
 from decursus.data.period_clock import period_of, start_of
 from decursus.data.period_limits import check_spans
 from decursus.data.period_rules import PeriodRules
-from decursus.data.period_values import find_counts, log_counts, recorded_per_period, stack_rows
+from decursus.data.period_values import RowStack, find_counts, log_counts, recorded_per_period
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
 from decursus.io.columns import Column, as_flags, as_ids
@@ -32,7 +32,7 @@ def periods_of(
     """Return the periods of a table, with its own rules or with those of another."""
     features = like.features if like else ()
     notes: tuple[str, ...] = ()
-    keys, pieces = [], []
+    keys, stack = [], RowStack()
     for batch in batches:
         if not features:
             features, words = choose_features(batch, ignore)
@@ -41,7 +41,7 @@ def periods_of(
             )
         elif like and (spare := len(batch.rest) - len(features)):
             notes = (f"Columns that the model does not use: {spare:,}.",)
-        pieces.append(sparse_rows(batch, features))
+        stack.add(sparse_rows(batch, features))
         keys.append(Table(batch.origin, batch.columns, []))
     table = concatenate(keys)
     patients, ids = as_ids(table["id"])
@@ -63,7 +63,7 @@ def periods_of(
         origins, times = _numbered(table["period"], origins, times, offsets, order, rules)
     check_spans(ids, times[offsets[1:] - 1] - times[offsets[:-1]] + 1, rules)
 
-    values = stack_rows(pieces, order if (np.diff(order) < 0).any() else None)
+    values = stack.finish(order if (np.diff(order) < 0).any() else None)
     names = pd.Index(features)
     counts = names.isin(like.counts) if like else find_counts(values)
     log_counts(values, counts, features)

@@ -62,10 +62,13 @@ def read_periods(
     for key, name in (("label", label), ("utilization", utilization)):
         if name is not None:
             required[key] = str(name)
+    if labels is not None and "label" in required:
+        # It may be the other table's column, but must never become a feature of this one.
+        optional["label"] = required.pop("label")
     ignored = [ignore] if isinstance(ignore, str) else [str(name) for name in ignore]
     for key in ("label",) if rules else ("label", "utilization"):
         if key not in required and folded(key) not in map(folded, ignored):
-            optional[key] = key
+            optional.setdefault(key, key)
     batches = read_batches(source, required, optional, rest=True, format=Format(**format))
     periods = replace(periods_of(batches, ignored, rules), onset=onset)
     if labels is None:
