@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from decursus._arrays import Floats
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.gaussian import GaussianChain
+from decursus.phenotypes.mixture import Mixture
 from decursus.phenotypes.model import PhenotypeModel
 from decursus.phenotypes.score import Scorer
 from decursus.phenotypes.trained import TrainedChain
@@ -16,7 +18,8 @@ _FOLDS = 5
 _EM_ROWS = 15_000
 # The Gaussian chain's H and time terms mislead unless they are shrunk hard.
 _PRECISION = 1000.0
-_ALPHA = 0.3
+_USUAL_ALPHA = 0.25
+_ALPHA_SPREAD = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,24 +35,20 @@ class AutoMethod:
         background = self.background
         design = background.covariates.design(labelled)
         weights, scores = self.scorer.fit(
-            labelled, state_shares(labelled, design, self.background.onset)
+            labelled, state_shares(labelled, design, background.onset)
         )
         projection, points = weights[:, None], scores[:, None]
         center = background.means @ projection
+        trained, gaussian = self._chains(labelled, design, points)
 
-        trained = TrainedChain.fit(labelled, design, points, self.background.onset)
-        gaussian = GaussianChain.fit(labelled, design, points, self.background.onset, _PRECISION)
-        gaussian = gaussian.damped(1.0 if self.r is None else self.r)
         others = background.unlabelled.head(_EM_ROWS)
         everyone = labelled.followed_by(others)
-        all_points = np.vstack([points, others.values @ projection - center])
-        gaussian = gaussian.calibrated(labelled, design, points).after_em_step(
+        stepped = gaussian.after_em_step(
             everyone,
             background.covariates.design(everyone),
-            all_points,
+            np.vstack([points, others.values @ projection - center]),
             _PRECISION * everyone.weights.sum() / len(labelled),
         )
-        gaussian = gaussian.calibrated(labelled, design, points)
         return PhenotypeModel(
             background.features,
             background.covariates,
@@ -57,8 +56,34 @@ class AutoMethod:
             projection,
             center,
             trained,
-            gaussian,
-            _ALPHA if self.alpha is None else self.alpha,
+            stepped.calibrated(labelled, design, points),
+            self._blend(labelled, design, points) if self.alpha is None else self.alpha,
             None,
-            self.background.onset,
+            background.onset,
         )
+
+    def _chains(
+        self, labelled: Cohort, design: Floats, points: Floats
+    ) -> tuple[TrainedChain, GaussianChain]:
+        onset = self.background.onset
+        gaussian = GaussianChain.fit(labelled, design, points, onset, _PRECISION)
+        gaussian = gaussian.damped(1.0 if self.r is None else self.r)
+        trained = TrainedChain.fit(labelled, design, points, onset)
+        return trained, gaussian.calibrated(labelled, design, points)
+
+    def _blend(self, labelled: Cohort, design: Floats, points: Floats) -> float:
+        """Return the Gaussian chain's share: the best for the held-out Brier score, shrunk."""
+        trained, gaussian = held_out = np.empty((2, len(points)))
+        for split, rows in labelled.splits(_FOLDS):
+            for into, chain in zip(held_out, self._chains(split, design, points), strict=True):
+                members = chain.members(labelled, design, points)
+                mixture = Mixture.infer(members, labelled, labelled.no_labels)
+                into[rows] = mixture.posterior(labelled).probability[rows]
+        change = gaussian - trained
+        errors = labelled.labels - trained - _USUAL_ALPHA * change
+        weighted = change * labelled.row_weights * labelled.known
+        gains = np.bincount(labelled.owners, weighted * errors)
+        # Least squares under a normal prior, with the noise measured between patients.
+        curvature, noise = weighted @ change, gains @ gains
+        step = gains.sum() * curvature / ((curvature**2 + noise / _ALPHA_SPREAD**2) or 1)
+        return float(np.clip(_USUAL_ALPHA + step, 0, 1))

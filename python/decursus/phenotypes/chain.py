@@ -3,7 +3,6 @@
 Blocks are indexed by (previous state, state), and the state before a first row is 0.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,16 +29,13 @@ def infer(blocks: Floats, offsets: Ints, labels: States) -> Posterior:
     return Posterior(*markov.posterior(blocks, offsets, labels))
 
 
-def mix(posteriors: Sequence[Posterior], shares: Sequence[float]) -> Posterior:
-    """Return the posterior of drawing one of the chains by its share, and a history from it."""
-    # Dividing by the sum taken in the same order keeps a certain state at exactly 1.
-    total = sum(shares)
-    pairs, probability, cumulative, episodes = (
-        sum(share * field for share, field in zip(shares, fields, strict=True)) / total
-        for fields in zip(*(posterior[:4] for posterior in posteriors), strict=True)
-    )
-    logs = [p.log_likelihood + np.log(s / total) for p, s in zip(posteriors, shares, strict=True)]
-    return Posterior(pairs, probability, cumulative, episodes, np.logaddexp.reduce(logs))
+def tilted(blocks: Floats, tilt: float) -> Floats:
+    """Return the blocks with `tilt` added to the log weight of state 1."""
+    if not tilt:
+        return blocks
+    blocks = blocks.copy()
+    blocks.reshape(-1)[1::2] += tilt
+    return blocks
 
 
 def most_likely_path(pairs: Floats, offsets: Ints) -> States:

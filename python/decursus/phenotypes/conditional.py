@@ -6,15 +6,15 @@ import numpy as np
 from scipy.optimize import minimize
 
 from decursus._arrays import Floats
-from decursus.phenotypes.chain import infer
 from decursus.phenotypes.cohort import Cohort
+from decursus.phenotypes.mixture import Members, Mixture
 
 _INFORMATION_PER_ROW = 0.03
 
 
 def fit_conditional(
     cohort: Cohort,
-    blocks_at: Callable[[Floats], Floats],
+    members_at: Callable[[Floats], Members],
     slope_of: Callable[[Floats], Floats],
     center: Floats,
     spread: Floats,
@@ -25,16 +25,17 @@ def fit_conditional(
     The blocks are linear in the weights, and `slope_of` is the transpose of that map. `sizes` are
     the mean squares of each weight's input, and only speed the search.
     """
-    row_weights = cohort.row_weights[:, None, None]
-    units = 1 / np.sqrt(1 + spread**2 * sizes * _INFORMATION_PER_ROW * row_weights.sum())
+    units = 1 / np.sqrt(1 + spread**2 * sizes * _INFORMATION_PER_ROW * cohort.row_weights.sum())
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         shift = flat.reshape(center.shape) * units
-        blocks = blocks_at(center + spread * shift)
-        free = infer(blocks, cohort.offsets, cohort.no_labels)
-        clamped = infer(blocks, cohort.offsets, cohort.labels)
-        value = cohort.weights @ (free.log_likelihood - clamped.log_likelihood)
-        slope = spread * slope_of((free.pairs - clamped.pairs) * row_weights) + shift
+        mixture = Mixture.infer(members_at(center + spread * shift), cohort, cohort.labels)
+        shares = (mixture.shares * cohort.weights)[:, cohort.owners]
+        surplus = np.zeros((len(cohort.labels), 2, 2))
+        for share, free, clamped in zip(shares, mixture.free, mixture.clamped, strict=True):
+            surplus += np.einsum("n,nab->nab", share, free.pairs - clamped.pairs)
+        value = -cohort.weights @ mixture.log_likelihood
+        slope = spread * slope_of(surplus) + shift
         return value + np.vdot(shift, shift) / 2, (slope * units).ravel()
 
     options = {"ftol": 1e-5, "maxiter": 200}

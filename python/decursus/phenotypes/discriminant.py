@@ -10,7 +10,7 @@ from scipy.optimize import Bounds, minimize
 
 from decursus._arrays import Floats, Ints
 
-PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03)
+PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01)
 _MOST_FEATURES = 500
 _CELLS_PER_BLOCK = 1_000_000
 # Without a ridge the criterion has no maximum: shrinking all other weights together lowers the

@@ -15,24 +15,38 @@ from decursus.errors import InputError
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.wording import some_of
 
+_SPARSE = 0.75
+
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Names, and the value that stands in for a missing one."""
+    """Names, and what is done to the values."""
 
     names: tuple[str, ...]
     fills: Floats
+    """What stands in for a missing value."""
+    knees: Floats
+    """Where each feature starts to flatten, as `knee * log(1 + value / knee)`. 0 leaves it be."""
     rules: PeriodRules
     """How the training data was made. The readers take them, to treat new data alike."""
 
     @classmethod
-    def fit(cls, periods: Periods) -> Self:
-        """Fill each feature with the mean of its known values."""
+    def fit(cls, periods: Periods, flatten: bool) -> Self:
+        """Fill each feature with the mean of its known values.
+
+        With `flatten`, features that are often 0 bend at their typical other value: that a code
+        occurs at all says more than how often, and its large counts are mostly noise.
+        """
         values, count = periods.values, len(periods.features)
         missing = np.isnan(values.data)
-        sums = np.bincount(values.indices, np.where(missing, 0, values.data), count)
         known = values.shape[0] - np.bincount(values.indices[missing], minlength=count)
-        return cls(periods.features, sums / np.maximum(known, 1), periods.rules)
+        stored = ~missing & (values.data != 0)
+        data, columns = values.data[stored], values.indices[stored]
+        fills = np.bincount(columns, data, count) / np.maximum(known, 1)
+        occurs = np.bincount(columns, minlength=count)
+        typical = np.exp(np.bincount(columns, np.log(abs(data)), count) / np.maximum(occurs, 1))
+        knees = np.where(flatten & (occurs < _SPARSE * known), typical, 0)
+        return cls(periods.features, fills, knees, periods.rules)
 
     def absent_from(self, periods: Periods) -> list[str]:
         """Return the model's features that the data lacks. They count as 0 throughout."""
@@ -46,7 +60,8 @@ class Features:
         if measured and (ours.length, ours.unit) != (theirs.length, theirs.unit):
             raise InputError(
                 f"The model's periods last {ours.length:g} {ours.unit or 'time units'}, and these "
-                f"{theirs.length:g} {theirs.unit or 'time units'}. Read the data with rules=model.rules_."
+                f"{theirs.length:g} {theirs.unit or 'time units'}. "
+                "Read the data with rules=model.rules_."
             )
         absent = self.absent_from(periods)
         if len(absent) == len(self.names):
@@ -83,6 +98,10 @@ class Features:
         missing = np.flatnonzero(np.isnan(values.data))
         values.data[missing] = self.fills[values.indices[missing]]
         values.eliminate_zeros()
+        if self.knees.any():
+            knees = self.knees[values.indices]
+            bent = np.log1p(abs(values.data) / np.where(knees > 0, knees, 1)) * knees
+            values.data = np.where(knees > 0, np.copysign(bent, values.data), values.data)
         return Cohort(
             values,
             offsets - offsets[0],

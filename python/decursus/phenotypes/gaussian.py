@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from decursus._arrays import Floats
-from decursus.phenotypes.chain import infer
+from decursus.phenotypes.chain import infer, tilted
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.conditional import fit_conditional
 from decursus.phenotypes.emissions import Emissions
+from decursus.phenotypes.mixture import Members
 from decursus.phenotypes.transitions import Transitions, vague_posterior
 
 _STEPS_FOR_PARTIAL_LABELS = 5
@@ -73,7 +74,7 @@ class GaussianChain:
         base = self.transitions.blocks(cohort, design)
         trust, tilt = fit_conditional(
             cohort,
-            lambda at: base + at[0] * evidence + [0, at[1]],
+            lambda at: [(1.0, tilted(base + at[0] * evidence, at[1]))],
             lambda pairs: np.array([np.vdot(pairs, evidence), pairs[:, :, 1].sum()]),
             center=np.array([1.0, 0]),
             spread=np.array([0.3, 1]),
@@ -85,6 +86,7 @@ class GaussianChain:
         blocks = self.emissions.blocks(cohort, design, points)
         blocks *= self.trust
         blocks += self.transitions.blocks(cohort, design)
-        blocks[:, 0, 1] += self.tilt
-        blocks[:, 1, 1] += self.tilt
-        return blocks
+        return tilted(blocks, self.tilt)
+
+    def members(self, cohort: Cohort, design: Floats, points: Floats) -> Members:
+        return [(1.0, self.blocks(cohort, design, points))]

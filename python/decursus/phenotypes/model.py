@@ -9,11 +9,12 @@ from decursus._parallel import run_blocks
 from decursus.data.labelling import as_onset
 from decursus.data.periods import Periods
 from decursus.errors import InputError
-from decursus.phenotypes.chain import Posterior, infer, mix
+from decursus.phenotypes.chain import Posterior
 from decursus.phenotypes.cohort import Cohort, cut_by_rows
 from decursus.phenotypes.covariates import Covariates
 from decursus.phenotypes.features import Features
 from decursus.phenotypes.gaussian import GaussianChain
+from decursus.phenotypes.mixture import Members, Mixture
 from decursus.phenotypes.trained import TrainedChain
 
 Result = TypeVar("Result")
@@ -22,7 +23,7 @@ _ROWS_PER_BLOCK = 20_000
 
 @dataclass(frozen=True, eq=False)
 class PhenotypeModel:
-    """A mixture of two chains that read the same points: `values @ projection - center`."""
+    """A mixture of chains that read the same points: `values @ projection - center`."""
 
     features: Features
     covariates: Covariates
@@ -45,17 +46,23 @@ class PhenotypeModel:
             raise InputError(f"prediction must be one of {', '.join(alphas)}, not {prediction!r}.")
         return replace(self, alpha=alphas[prediction])
 
-    def chains(self, cohort: Cohort) -> list[tuple[float, Floats]]:
+    def members(self, cohort: Cohort) -> Members:
         """Return the share and the 2 x 2 blocks of each chain that has a share."""
         design = self.covariates.design(cohort)
         points = cohort.values @ self.projection - self.center
-        members = (1 - self.alpha, self.supervised), (self.alpha, self.semisupervised)
-        return [(share, chain.blocks(cohort, design, points)) for share, chain in members if share]
+        return [
+            (weight * share, blocks)
+            for weight, part in (
+                (1 - self.alpha, self.supervised),
+                (self.alpha, self.semisupervised),
+            )
+            if weight
+            for share, blocks in part.members(cohort, design, points)
+        ]
 
     def posterior(self, cohort: Cohort, use_labels: bool) -> Posterior:
         labels = cohort.labels if use_labels else cohort.no_labels
-        shares, blocks = zip(*self.chains(cohort), strict=True)
-        return mix([infer(each, cohort.offsets, labels) for each in blocks], shares)
+        return Mixture.infer(self.members(cohort), cohort, labels).posterior(cohort)
 
     def map_blocks(
         self,

@@ -1,4 +1,4 @@
-"""The method of Ahuja et al. (2022), "A semi-supervised adaptive Markov Gaussian embedding process"."""
+"""SAMGEP as Ahuja et al. (2022) describe it."""
 
 from dataclasses import dataclass
 

@@ -42,7 +42,7 @@ class SAMGEP(BaseEstimator):
     anchor : A feature that is known to predict the condition, such as its own code.
     dimensions : The length of learned embeddings, for the paper's method.
     penalty : The paper's lambda, on the feature weights. None cross-validates it.
-    r : From 0 to 1: how much of the residuals' autocorrelation to use. None leaves it to the method.
+    r : From 0 to 1: the share of the residuals' autocorrelation to use. None lets the fit choose.
     alpha : From 0 to 1: the share of the semi-supervised prediction. None cross-validates it.
     cv : The folds of patients behind `accuracy_`. 0 skips that, for a fit about five times as fast.
     random_state : Seeds the folds, the sample of unlabelled patients and the bootstrap.
@@ -100,7 +100,7 @@ class SAMGEP(BaseEstimator):
         held_out = scores = None
         # BLAS splits its sums by its number of threads, which would change the last bits.
         with threadpool_limits(1, user_api="blas"):
-            training = Training.gather(periods, sample_weight, onset, seed)
+            training = Training.gather(periods, sample_weight, onset, self.method == "auto", seed)
             method = self.prepare(training.background)
             model = method.fit(training.labelled)
             if self.cv:

@@ -18,6 +18,7 @@ _DIRECTIONS = 20
 _SAMPLE_ROWS = 15_000
 # Past this many labelled rows, a fit to two thirds of them is as good as one to nine tenths.
 _MANY_ROWS = 20_000
+_EVENING = 0.4
 _STACK_SPREAD = 0.4
 _INDEPENDENT_ROWS_PER_PATIENT = 3
 
@@ -33,6 +34,8 @@ class Scorer:
     """f (1 - f), for the share f of periods in which a feature occurs, up to a half."""
     spreads: Floats
     """Prior standard deviations that give the log odds a variance of about 1."""
+    novelty: Floats
+    """Less than 1 for a feature that repeats itself, whose evidence a chain would count again."""
     directions: Floats
     """Prior factors along which features vary together in the whole cohort."""
     embedded: Floats | None
@@ -55,8 +58,17 @@ class Scorer:
         if vectors is not None:
             embedded = vectors * spreads[:, None]
             embedded /= np.sqrt((sample.values @ embedded).var(axis=0).sum()) or 1
+        novelty = _novelty(background.sample, background.means, inverse)
         return cls(
-            sample, background.means, inverse, frequencies, spreads, directions, embedded, anchor
+            sample,
+            background.means,
+            inverse,
+            frequencies,
+            spreads,
+            novelty,
+            directions,
+            embedded,
+            anchor,
         )
 
     def fit(self, labelled: Cohort, shares: Floats) -> tuple[Floats, Floats]:
@@ -64,6 +76,7 @@ class Scorer:
 
         Both are standardised over the cohort, so no fold's score tells of its prevalence.
         """
+        shares = _evened(labelled, shares)
         count = min(10 if len(labelled.periods) < _MANY_ROWS else 3, len(labelled))
         folds = labelled.folds(count)[labelled.owners]
         training = folds[:, None] != np.arange(count)
@@ -91,19 +104,23 @@ class Scorer:
         def favouring(merit: Floats) -> Floats:
             return spreads * merit / np.maximum(np.sqrt((merit**2).mean(axis=0)), 1e-300)
 
-        loose = 1.5 * np.sqrt(self.frequencies) * self.inverse_deviations
-        priors = [
-            (0.45, 0.45 * spreads, 0.7 * self.directions),  # Spread over related features.
-            (0.35, 0.75 * favouring(association), none),  # In those that go with the label.
-            (0.1, 1.5 * favouring(association**4), none),  # In a handful of them.
-            (0.1, loose[:, None], none),  # Anywhere, such as in a difference of two.
+        def fit(own: Floats, factors: Floats) -> Floats:
+            return fit_ridge(labelled.values, self.means, hits, trials, own, factors)
+
+        related = fit(0.45 * spreads, 0.7 * self.directions)
+        associated = fit(0.5 * favouring(association), none)
+        handful = fit(1.5 * favouring(association**4), none)
+        # Left as it is, so that a signal in the difference of two features survives.
+        anywhere = fit((1.5 * np.sqrt(self.frequencies) * self.inverse_deviations)[:, None], none)
+        novelty = self.novelty[:, None]
+        fits = [
+            (0.45, related * novelty),
+            (0.35, associated * novelty),
+            (0.1, handful * novelty),
+            (0.1, anywhere),
         ]
         if self.embedded is not None:
-            priors.append((0.05, 0.45 * spreads, self.embedded))
-        fits = [
-            (share, fit_ridge(labelled.values, self.means, hits, trials, own, factors))
-            for share, own, factors in priors
-        ]
+            fits.append((0.05, fit(0.45 * spreads, self.embedded) * novelty))
         if self.anchor is not None:
             alone = np.zeros_like(association)
             alone[self.anchor] = 1
@@ -116,6 +133,26 @@ class Scorer:
         alone = np.linalg.norm(coefficients[inverse > 0] / inverse[inverse > 0, None], axis=0)
         sizes = np.maximum((self.sample.values @ coefficients).std(axis=0), 1e-3 * alone)
         return coefficients / np.where(sizes > 0, sizes, np.inf)
+
+
+def _novelty(sample: Cohort, means: Floats, inverse_deviations: Floats) -> Floats:
+    later = np.flatnonzero(sample.gaps > 0)
+    now, before = sample.values[later], sample.values[later - 1]
+    products = now.multiply(before).sum(axis=0) - means * (now.sum(axis=0) + before.sum(axis=0))
+    covariance = (products + len(later) * means**2) / max(len(later), 1)
+    autocorrelation = np.clip(covariance * inverse_deviations**2, 0, 0.95)
+    return ((1 - autocorrelation) / (1 + autocorrelation)) ** 0.25
+
+
+def _evened(labelled: Cohort, shares: Floats) -> Floats:
+    """Count each row for less, the more rows its patient has in that state.
+
+    Otherwise a few long episodes teach the score their patients' habits.
+    """
+    known = shares / np.maximum(labelled.row_weights, 1e-300)
+    sizes = np.array([np.bincount(labelled.owners, each) for each in known])
+    evened = shares * (np.maximum(sizes, 1) ** -_EVENING)[:, labelled.owners]
+    return evened * (shares.sum() / evened.sum())
 
 
 def _stack(scores: Floats, shares: Floats, prior: Floats, patients: int) -> Floats:

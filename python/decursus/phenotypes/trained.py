@@ -6,27 +6,31 @@ from typing import Self
 import numpy as np
 
 from decursus._arrays import Floats
-from decursus.phenotypes.chain import dot_rows
+from decursus.phenotypes.chain import dot_rows, tilted
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.conditional import fit_conditional
+from decursus.phenotypes.mixture import Members
 
 # The prior standard deviation of each input's effect on being in state 1, entering it, leaving it.
 _SPREADS = {
-    "constant": (3, 3, 3),
+    "constant": (1.5, 3, 3),
     "first": (2, 2, 0),
     "last": (0.25, 0, 0),
-    "score": (1, 0.08, 0.08),
+    "score": (1, 0.2, 0.2),
     "score's size": (0.4, 0, 0),
-    "score before": (0.3, 0.08, 0.08),
-    "score after": (0.3, 0.08, 0.08),
+    "score before": (0.3, 0.2, 0.2),
+    "score after": (0.3, 0.2, 0.2),
     "mean score": (0.3, 0.08, 0.08),
-    "empty": (0.25, 0.08, 0.08),
-    "activity": (0.25, 0.08, 0.08),
+    "empty": (0.15, 0.08, 0.08),
+    "activity": (0.15, 0.08, 0.08),
     "utilization": (0.1, 0.08, 0.08),
     "log time": (0.1, 0.08, 0.08),
     "log gap": (0.25, 1, 1),
 }
 _EFFECTS = np.array([[0.0, 1, 0, 1], [0, 1, 0, 0], [0, 0, 1, 0]])
+# The shares of patients who lean towards each state for reasons that no feature shows. Without
+# them weak evidence adds up over a long record to false certainty.
+_FRAILTIES = ((0.25, -0.35), (0.5, 0.0), (0.25, 0.35))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +52,7 @@ class TrainedChain:
         center[0] = 0, -2, -2
         weights = fit_conditional(
             cohort,
-            lambda at: _as_blocks(inputs @ (at @ _EFFECTS), onset),
+            lambda at: _as_members(inputs @ (at @ _EFFECTS), onset),
             lambda pairs: inputs.T @ pairs.reshape(-1, 4) @ _EFFECTS.T,
             center,
             spread,
@@ -56,15 +60,15 @@ class TrainedChain:
         )
         return cls(weights, onset)
 
-    def blocks(self, cohort: Cohort, design: Floats, points: Floats) -> Floats:
+    def members(self, cohort: Cohort, design: Floats, points: Floats) -> Members:
         flat = dot_rows(_inputs(cohort, design, points), self.weights @ _EFFECTS)
-        return _as_blocks(flat, self.onset)
+        return _as_members(flat, self.onset)
 
 
-def _as_blocks(flat: Floats, onset: bool) -> Floats:
+def _as_members(flat: Floats, onset: bool) -> Members:
     if onset:
         flat[:, 2] = -np.inf
-    return flat.reshape(-1, 2, 2)
+    return [(share, tilted(flat.reshape(-1, 2, 2), tilt)) for share, tilt in _FRAILTIES]
 
 
 def _inputs(cohort: Cohort, design: Floats, points: Floats) -> Floats:

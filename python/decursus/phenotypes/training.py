@@ -48,7 +48,12 @@ class Training:
 
     @classmethod
     def gather(
-        cls, periods: Periods, sample_weight: ArrayLike | None, onset: bool, seed: int
+        cls,
+        periods: Periods,
+        sample_weight: ArrayLike | None,
+        onset: bool,
+        flatten: bool,
+        seed: int,
     ) -> Self:
         if not periods.features:
             raise InputError("The data has no features. Give at least one column of codes.")
@@ -65,7 +70,7 @@ class Training:
         rows = min(_SAMPLE_ROWS, _SAMPLE_VALUES / values_per_row)
         sampled = order[np.cumsum(lengths) - lengths < rows]
         drawn = periods.take(sampled)
-        features = Features.fit(drawn)
+        features = Features.fit(drawn, flatten)
 
         labelled = features.cohort(periods.take(positions))
         check_enough(labelled)
