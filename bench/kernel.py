@@ -11,11 +11,11 @@ import time
 
 import numpy as np
 from dtaidistance import dtw
-from harness import check, finish, seconds
 from tslearn.metrics import cdist_dtw
 
 import decursus as dc
 from decursus import _core
+from harness import check, finish, seconds
 
 PATIENTS = {10: 1500, 100: 240, 1000: 48}
 NEON = platform.machine() in ("aarch64", "arm64")

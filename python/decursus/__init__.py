@@ -5,8 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from decursus.data.events import Events as Events
+    from decursus.data.ids import line_up as line_up
     from decursus.data.periods import Periods as Periods
+    from decursus.data.rules import apply_rules as apply_rules
+    from decursus.datasets.pathways import simulate_pathways as simulate_pathways
+    from decursus.datasets.phenotypes import simulate_phenotypes as simulate_phenotypes
     from decursus.errors import InputError as InputError
+    from decursus.io.covariates import read_covariates as read_covariates
+    from decursus.io.embeddings import read_embeddings as read_embeddings
+    from decursus.io.events import read_events as read_events
+    from decursus.io.labels import read_labels as read_labels
+    from decursus.io.periods import make_periods as make_periods
+    from decursus.io.periods import read_periods as read_periods
+    from decursus.io.side_tables import read_dates as read_dates
+    from decursus.io.side_tables import read_groups as read_groups
+    from decursus.pathways.averages import average as average
+    from decursus.pathways.clustering import PathwayClustering as PathwayClustering
+    from decursus.pathways.metric import DropDTW as DropDTW
+    from decursus.phenotypes.samgep import SAMGEP as SAMGEP
 
 # Each name is imported on first use, so that `import decursus` and `--help` are instant.
 _HOMES = {
@@ -16,9 +32,19 @@ _HOMES = {
     "PathwayClustering": "pathways.clustering",
     "Periods": "data.periods",
     "SAMGEP": "phenotypes.samgep",
+    "apply_rules": "data.rules",
     "average": "pathways.averages",
+    "line_up": "data.ids",
+    "make_periods": "io.periods",
+    "read_covariates": "io.covariates",
+    "read_dates": "io.side_tables",
+    "read_embeddings": "io.embeddings",
     "read_events": "io.events",
+    "read_groups": "io.side_tables",
+    "read_labels": "io.labels",
     "read_periods": "io.periods",
+    "simulate_pathways": "datasets.pathways",
+    "simulate_phenotypes": "datasets.phenotypes",
 }
 __all__ = list(_HOMES)
 

@@ -19,6 +19,11 @@ def owners(offsets: Ints) -> Ints:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
+def sums_by(groups: NDArray[np.integer], values: ArrayLike, n_groups: int = 0) -> Floats:
+    """Return the sum of the values in each group."""
+    return np.asarray(np.bincount(groups, np.asarray(values), n_groups), dtype=np.float64)
+
+
 def take_runs(offsets: Ints, runs: Ints) -> tuple[Ints, Ints]:
     """Return the rows of the chosen runs, and the offsets that cut them."""
     starts = offsets[runs]

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from decursus.errors import InputError
 
@@ -44,11 +45,10 @@ def run_blocks(
     that block's thread. A `label` gives the work a progress bar in the command.
     """
     threads = min(count_threads(n_jobs), len(blocks))
-    stop: threading.Event | None = getattr(_worker, "stop", None)
-    if stop is None and threads > 1:
+    if threads > 1 and not hasattr(_worker, "stop"):
         results = _on_threads(work, blocks, threads)
     else:
-        results = _in_turn(work, blocks, stop)
+        results = _in_turn(work, blocks)
     show = progress.get()
     with show(label, len(blocks)) if show and label else nullcontext(lambda: None) as advance:
         for result in results:
@@ -56,12 +56,29 @@ def run_blocks(
             yield result
 
 
-def _in_turn(
-    work: Callable[[Block], Result], blocks: Sequence[Block], stop: threading.Event | None
-) -> Iterator[Result]:
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Keep BLAS on one thread: its sums would depend on the cores, and it would crowd our own."""
+    return thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def thread_pools() -> Any:
+    """Return the libraries' own thread pools, found once since that takes milliseconds."""
+    import sklearn.linear_model  # noqa: F401  Loads each BLAS and OpenMP that is to be found.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def check_interrupted() -> None:
+    """End a long block whose caller has stopped, as on Ctrl-C."""
+    if hasattr(_worker, "stop") and _worker.stop.is_set():
+        raise KeyboardInterrupt
+
+
+def _in_turn(work: Callable[[Block], Result], blocks: Sequence[Block]) -> Iterator[Result]:
     for block in blocks:
-        if stop is not None and stop.is_set():
-            raise KeyboardInterrupt
+        check_interrupted()
         yield work(block)
 
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import dtw as reference
-from reference.timelines import metrics, parse, plain
 from scipy.optimize import isotonic_regression
 
 from decursus import DropDTW, InputError, average
 from decursus.pathways.conversion import on_shared_codes
 from decursus.pathways.matching import Group
+from reference import dtw as reference
+from reference.timelines import metrics, parse, plain
 
 FINITE = (0.3, 1, 4, 1e7)
 
@@ -23,7 +23,8 @@ def names(result):
 @given(st.lists(plain(8), min_size=1, max_size=19), plain(8), metrics())
 def test_alignments_in_lanes_equal_single_ones(simd_level, members, centre, metric):
     _, (sequences, query) = on_shared_codes(members, [centre])
-    found = Group(sequences, np.ones(len(members)), metric).match(query)
+    ones = np.ones(len(members))
+    found = Group(sequences, ones, ones, metric).match(query)
     for at, member in enumerate(members):
         own = found.member == at
         pairs = zip(found.step[own], found.row[own] - sequences.offsets[at], strict=True)
@@ -90,8 +91,8 @@ def test_types_mix_where_none_dominates():
 
 def test_a_weight_counts_as_copies():
     a, b, c = parse("A0 B4"), parse("A2 C9"), parse("D5")
-    weighted = average([a, b, c], DropDTW(3), sample_weight=[1, 3, 0])
-    assert weighted.events.equals(average([a, b, b, b], DropDTW(3)).events)
+    weighted = average([a, b, c], DropDTW(3), sample_weight=[1, 3, 1])
+    assert weighted.events.equals(average([a, b, b, b, c], DropDTW(3)).events)
 
 
 def test_infinite_distances_are_refused_with_advice():

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import dtw as reference
-from reference.timelines import either, metrics, parse, plain
 
 from decursus import DropDTW, Events, InputError, _core
 from decursus.pathways import matrices
+from reference import dtw as reference
+from reference.timelines import either, metrics, parse, plain
 
 S1, S2, S3 = "S1 C2 R4.5", "C0 C2 P3 S4 R5", "S0 C1 C2 R4"
 

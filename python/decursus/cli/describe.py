@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from decursus.cli.inputs import CohortOptions, EventsArgument, spread
+from decursus.cli.terminal import printable
 
 
 @spread
@@ -42,5 +43,5 @@ def _show(rows: Iterable[Sequence[Any]]) -> None:
 def _text(cell: Any) -> str:
     if not isinstance(cell, str):
         return f"{cell:,}"
-    text = "".join(character if character.isprintable() else " " for character in cell)
+    text = printable(cell)
     return text if len(text) <= 70 else f"{text[:67]}..."

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from decursus.cli.inputs import CohortOptions, spread
+from decursus.cli.options import Jobs, Out, Seed
 from decursus.cli.phenotype_results import RESULTS, fit_and_write
 from decursus.errors import InputError
 
@@ -97,7 +98,7 @@ def phenotype(
             help="A table with a row for each patient and period or, with --period-length, events.",
         ),
     ],
-    out: Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")],
+    out: Out,
     source: PeriodOptions,
     options: CohortOptions,
     embeddings: Annotated[
@@ -109,8 +110,8 @@ def phenotype(
     method: Annotated[
         str, typer.Option(help="The default needs fewer labels.", metavar="auto|paper")
     ] = "auto",
-    seed: Annotated[int, typer.Option(min=0, help="The seed of all random draws.")] = 0,
-    jobs: Annotated[int | None, typer.Option(help="Threads. Default: every core.")] = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
 ) -> None:
     """Estimate when each patient had a condition, from codes and a few reviewed charts."""
     from decursus.io.embeddings import read_embeddings

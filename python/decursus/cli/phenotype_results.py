@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from decursus.cli.terminal import say, wrote
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -26,14 +28,13 @@ def fit_and_write(
     model = SAMGEP(**{"onset": periods.onset, **settings}).fit(periods)
     results = prediction_results(model, periods)
     results["features.csv"] = model.feature_importance_
-    if model.accuracy_ is not None:
-        results["accuracy.csv"] = model.accuracy_
+    results["accuracy.csv"] = model.accuracy_
     write_results(out, results, inputs, model.n_jobs)
-    print(*_summary(model, periods), f"Wrote {', '.join(results)} in {out}", sep="\n")
+    say(*_summary(model, periods), wrote(results, out))
     return model
 
 
-def prediction_results(model: "SAMGEP", periods: "Periods") -> dict[str, "Result"]:
+def prediction_results(model: "SAMGEP", periods: "Periods") -> dict[str, "Result | None"]:
     """Return the files that need no labels, with the source's own dates or times beside them."""
     patients = model.patients(periods)
     if periods.origins is not None:
@@ -63,7 +64,7 @@ def _summary(model: "SAMGEP", periods: "Periods") -> Iterator[str]:
         f"{len(periods.periods):,} periods, {len(periods.features):,} features; "
         f"{'an onset' if model.onset else 'a relapsing'} phenotype"
     )
-    yield from map(_printable, periods.notes)
+    yield from periods.notes
     if model.accuracy_ is not None:
         yield "Cross-validated on the labelled patients, with 95% intervals:"
         for metric, name in _SHOWN.items():
@@ -72,8 +73,4 @@ def _summary(model: "SAMGEP", periods: "Periods") -> Iterator[str]:
                 f"  {name:<23}{row['estimate']:.3f} ({row['low']:.3f} to {row['high']:.3f}); "
                 f"time alone {row['time_alone']:.3f}"
             )
-    yield _printable(f"Strongest features: {', '.join(model.feature_importance_.index[:5])}")
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+    yield f"Strongest features: {', '.join(model.feature_importance_.index[:5])}"

@@ -1,7 +1,8 @@
-"""Progress bars on a terminal."""
+"""Progress bars and messages on a terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from decursus._parallel import progress
 
@@ -19,3 +20,18 @@ def progress_bar(label: str, steps: int) -> Iterator[Callable[[], None]]:
             yield lambda: bar.advance(task)
     finally:
         progress.set(progress_bar)
+
+
+def printable(text: str) -> str:
+    """Blank the characters with which users' text could steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def say(*lines: str) -> None:
+    """Print lines that may hold users' text."""
+    print(*map(printable, lines), sep="\n")
+
+
+def wrote(results: Mapping[str, object], out: Path) -> str:
+    """Return the line that lists the files of a run."""
+    return f"Wrote {', '.join(name for name in results if results[name] is not None)} in {out}"

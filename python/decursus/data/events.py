@@ -13,6 +13,7 @@ from decursus.data import clock
 from decursus.data.cohort import CohortSteps
 from decursus.data.history import History, Rule
 from decursus.data.ordering import patient_blocks, rank_types, sort_rows, sort_ties
+from decursus.data.timeline import Timeline
 from decursus.errors import InputError
 
 
@@ -92,11 +93,11 @@ class Events(CohortSteps):
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, position: int) -> list[tuple[str, float]]:
+    def __getitem__(self, position: int) -> Timeline:
         position = range(len(self))[position]
         rows = slice(self.offsets[position], self.offsets[position + 1])
         names = [self.types[code] for code in self.codes[rows]]
-        return list(zip(names, self.times[rows].tolist(), strict=True))
+        return Timeline(zip(names, self.times[rows].tolist(), strict=True), self.types)
 
     def __repr__(self) -> str:
         sizes = f"{len(self):,} patients, {len(self.codes):,} events, {len(self.types):,} types"

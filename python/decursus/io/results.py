@@ -47,7 +47,7 @@ def check_destination(
 
 def write_results(
     out: str | os.PathLike[str],
-    results: Mapping[str, Result],
+    results: Mapping[str, Result | None],
     inputs: Iterable[object] = (),
     n_jobs: int | None = None,
 ) -> None:
@@ -55,16 +55,18 @@ def write_results(
 
     An iterable of frames makes one file, a frame at a time. Earlier files of the same names are
     replaced only once every new one is whole; after a failure or Ctrl-C the folder is as it was.
+    None stands for a file that this run does not make, so that no earlier run's is left behind.
     """
     check_destination(out, results, inputs)
     folder = Path(out).resolve()
     with _explained(folder), _staging(folder) as staging:
-        for name, result in results.items():
+        made = {name: result for name, result in results.items() if result is not None}
+        for name, result in made.items():
             with (staging / f"{name}.part").open("wb") as file:
                 file.writelines(_encoded(result, n_jobs))
                 file.flush()
                 os.fsync(file.fileno())
-        _swap_in(staging, folder, list(results))
+        _swap_in(staging, folder, list(made), list(results))
 
 
 def _encoded(result: Result, n_jobs: int | None) -> Iterable[bytes]:
@@ -104,10 +106,10 @@ def _staging(folder: Path) -> Iterator[Path]:
         raise
 
 
-def _swap_in(staging: Path, folder: Path, names: list[str]) -> None:
+def _swap_in(staging: Path, folder: Path, names: list[str], replaced: list[str]) -> None:
     """Take all the old files out before any new one goes in, so that two runs never mix."""
-    old = [name for name in names if os.path.lexists(folder / name)]
-    for name in old:
+    old = [name for name in replaced if os.path.lexists(folder / name)]
+    for name in names:
         if (folder / name).exists():
             shutil.copymode(folder / name, staging / f"{name}.part")
     moves = [(folder / name, staging / f"{name}.old") for name in old]

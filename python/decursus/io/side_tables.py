@@ -1,4 +1,4 @@
-"""The small tables beside the events: a date for each patient, and groups of codes."""
+"""The small tables beside the events: a date or a weight for each patient, and groups of codes."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ import pandas as pd
 from decursus.errors import InputError
 from decursus.io.columns import Format, as_ids, as_text
 from decursus.io.dates import as_times, looks_dated
+from decursus.io.numbers import as_numbers
 from decursus.io.tables import Source, read_table
 
 
@@ -62,3 +63,10 @@ def read_groups(
     if not mapping:
         raise InputError(f"{table.name} puts no code in a group. Fill in its column of groups.")
     return mapping
+
+
+def read_weights(source: Source, id: str = "id", **format: Any) -> "pd.Series[float]":
+    """Read the column `weight`, with one row for each patient."""
+    table = read_table(source, {"id": id_names(id), "weight": ["weight"]}, format=Format(**format))
+    patients, ids = as_ids(table["id"])
+    return pd.Series(as_numbers(table["weight"]), index=ids[patients], name="weight")

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Ints
 from decursus._core import dtw
-from decursus._parallel import run_blocks
+from decursus._parallel import check_interrupted
 from decursus.data.events import Events
 from decursus.data.timeline import Timeline
+from decursus.data.weights import checked_weights
 from decursus.errors import InputError
 from decursus.pathways.conversion import Cohort, listed, on_shared_codes
 from decursus.pathways.descent import descend, improves, medoid
 from decursus.pathways.matching import Group, Matching
 from decursus.pathways.metric import DropDTW, require_finite
 from decursus.pathways.sequences import Sequences
-from decursus.pathways.weights import checked_weights
 
 Averaging = Literal["auto", "paper"]
 STEPS = 30
@@ -68,7 +68,7 @@ def average(
     if not len(sequences) or sequences.entries is not None:
         raise InputError("An average needs at least one sequence, with one type for each event.")
     ids = cohort.ids if isinstance(cohort, Events) else pd.RangeIndex(len(sequences))
-    group, _ = distinct_group(sequences, checked_weights(sample_weight, ids), metric or DropDTW())
+    group, _ = Group.pooled(sequences, checked_weights(sample_weight, ids), metric or DropDTW())
     rng = np.random.default_rng(random_state)
     history = []
     if method == "paper":
@@ -92,17 +92,6 @@ def average(
     return Average(sequence, describe_steps(best, types), tuple(history))
 
 
-def distinct_group(sequences: Sequences, weights: Floats, metric: DropDTW) -> tuple[Group, Ints]:
-    """Pool identical sequences. Return those with weight, and which each patient is (or -1)."""
-    distinct, which = sequences.distinct()
-    pooled = np.bincount(which, weights)
-    if not pooled.all():
-        kept = np.flatnonzero(pooled)
-        which = np.where(pooled > 0, np.cumsum(pooled > 0) - 1, -1)[which]
-        distinct, pooled = distinct.take(kept), pooled[kept]
-    return Group(distinct, pooled, metric.completed(distinct, weights=pooled)), which
-
-
 def longest(group: Group, rng: np.random.Generator) -> Sequences:
     """Return one of the longest members, which is where the paper starts."""
     lengths = group.sequences.lengths
@@ -110,13 +99,12 @@ def longest(group: Group, rng: np.random.Generator) -> Sequences:
 
 
 def mean_steps(group: Group, start: Sequences, steps: int) -> Sequences:
-    """Repeat the paper's mean step from one start."""
-    members = np.arange(len(group))
-    for _ in run_blocks(int, range(steps), n_jobs=1):
-        before, start = start, means_of(group, start, np.array([0, len(group)]), members, 1, 0.0)
-        if np.array_equal(before.times, start.times) and np.array_equal(
-            before.mixtures[1], start.mixtures[1]
-        ):
+    """Repeat the paper's mean step from one start, until it changes nothing."""
+    members, cuts = np.arange(len(group)), np.array([0, len(group)])
+    for _ in range(steps):
+        check_interrupted()
+        before, start = start, means_of(group, start, cuts, members, 1, 0.0)
+        if np.array_equal(before.times, start.times):
             break
     return start
 

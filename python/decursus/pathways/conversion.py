@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ def listed(sequence: Sequences, types: tuple[str, ...]) -> Timeline:
         cuts, shares = sequence.entries.tolist(), sequence.shares.tolist()
         events = [
             dict(zip(names[first:end], shares[first:end], strict=True))
-            for first, end in zip(cuts[:-1], cuts[1:], strict=True)
+            for first, end in pairwise(cuts)
         ]
     return Timeline(zip(events, sequence.times.tolist(), strict=True), types)
 

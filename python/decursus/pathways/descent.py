@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Floats, Ints, sums_by
 from decursus.pathways import matrices
-from decursus.pathways.matching import Group, Matching, grouped_quantiles
+from decursus.pathways.insertion import missing_events
+from decursus.pathways.matching import Group, Matching
 from decursus.pathways.sequences import Sequences
 
 _MEDOID_CANDIDATES = 32
@@ -73,15 +74,15 @@ def _recentred(matching: Matching) -> Iterator[Sequences]:
 
 def _with_fewer_events(matching: Matching) -> Iterator[Sequences]:
     """Remove events that few members match, or that share their matches with a duplicate."""
-    group, centre, drop = matching.group, matching.centre, _drop_cost(matching)
+    group, centre, drop = matching.group, matching.centre, matching.drop_cost
     # What a member's event would cost without this match.
     neighbours = [matching.step - 1, matching.step + 1]
-    instead = np.minimum(*(_match_costs(matching, step) for step in neighbours)).clip(max=drop)
+    instead = np.minimum(*(matching.costs_at(step) for step in neighbours)).clip(max=drop)
     instead[np.bincount(matching.row)[matching.row] > 1] = 0
-    saved = matching.weights * (_match_costs(matching, matching.step) - instead)
+    saved = matching.weights * (matching.costs_at(matching.step) - instead)
     total = group.weights.sum()
     unmatched = total - matching.support(group.weights)
-    gains = np.bincount(matching.step, saved, matching.n_steps) + drop * unmatched
+    gains = sums_by(matching.step, saved, matching.n_steps) + drop * unmatched
     # Either of two duplicates can go, but not both.
     shared = np.bincount(matching.step, instead < drop, matching.n_steps) > 0
     padded = np.concatenate([[-np.inf], np.where(shared, gains, -np.inf), [-np.inf]])
@@ -95,52 +96,14 @@ def _with_fewer_events(matching: Matching) -> Iterator[Sequences]:
 def _with_more_events(matching: Matching) -> Iterator[Sequences]:
     """Insert events that many members drop, or match only as a repeat."""
     centre = matching.centre
-    times, codes, gains = _missing_events(matching)
+    slots, times, codes, gains = missing_events(matching)
     for added in _batches(np.arange(len(gains)), gains):
-        added = added[np.lexsort((codes[added], times[added]))]
-        # Complex numbers sort by time and then by code, which is the order of ties.
-        keys = np.maximum.accumulate(centre.times + 1j * centre.codes)
-        at = np.searchsorted(keys, times[added] + 1j * codes[added])
+        added = added[np.lexsort((codes[added], times[added], slots[added]))]
         yield Sequences.single(
             centre.n_types,
-            np.insert(centre.times, at, times[added]),
-            np.insert(centre.codes, at, codes[added]),
+            np.insert(centre.times, slots[added], times[added]),
+            np.insert(centre.codes, slots[added], codes[added]),
         )
-
-
-def _missing_events(matching: Matching) -> tuple[Floats, Ints, Floats]:
-    """Return the time, type and likely gain of the best event to add, for each type with one."""
-    group, drop = matching.group, _drop_cost(matching)
-    sequences, total = group.sequences, group.weights.sum()
-    scale = group.metric.time_scale or 1.0
-    # What each member's event costs beyond the closest match of each step.
-    costs = _match_costs(matching, matching.step)
-    excess = np.full(len(sequences.times), drop)
-    excess[matching.row] = costs
-    by_cost = np.lexsort((costs, matching.visit))
-    excess[matching.row[by_cost[np.diff(matching.visit, prepend=-1) != 0]]] = 0
-    rows = np.flatnonzero(excess > 0)
-    codes, times, member = (
-        sequences.codes[rows].astype(np.int64),
-        sequences.times[rows],
-        group.owners[rows],
-    )
-    weights = group.weights[member]
-
-    best_times, best_gains = np.zeros(sequences.n_types), np.zeros(sequences.n_types)
-    # Rows are sorted by member; within a type, each member's run can give one match.
-    order = np.argsort(codes, kind="stable")
-    starts = np.flatnonzero(np.diff(codes[order] * len(group) + member[order], prepend=-1))
-    if len(rows):
-        levels = (0.5, 0.3, 0.7, 0.1, 0.9)
-        for at in grouped_quantiles(codes, sequences.n_types, times, weights, levels):
-            saved = np.maximum(excess[rows] + drop - np.abs(times - at[codes]) / scale, 0) * weights
-            by_member = np.maximum.reduceat(saved[order], starts)
-            gains = np.bincount(codes[order[starts]], by_member, sequences.n_types) - drop * total
-            better = gains > best_gains + _ROUNDING * total
-            best_times[better], best_gains[better] = at[better], gains[better]
-    worthwhile = np.flatnonzero(best_gains > 0)
-    return best_times[worthwhile], worthwhile, best_gains[worthwhile]
 
 
 def _batches(changes: Ints, gains: Floats) -> Iterator[Ints]:
@@ -151,16 +114,3 @@ def _batches(changes: Ints, gains: Floats) -> Iterator[Ints]:
         yield ranked[:size]
         size //= 2
     yield from ranked[:_SINGLE_TRIALS, None]
-
-
-def _match_costs(matching: Matching, steps: Ints) -> Floats:
-    """The cost of each matched event at these steps, as a guide: the kernel judges every move."""
-    metric, sequences, centre = matching.group.metric, matching.group.sequences, matching.centre
-    times, codes = np.append(centre.times, np.inf), np.append(centre.codes, -1)
-    delays = (sequences.times[matching.row] - times[steps]) / metric.time_scale
-    differs = sequences.codes[matching.row] != codes[steps]
-    return np.sqrt(delays**2 + 2 * metric.weight_of_types * differs)
-
-
-def _drop_cost(matching: Matching) -> float:
-    return min(matching.group.metric.drop_cost, 1e100)

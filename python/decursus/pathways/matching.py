@@ -1,14 +1,15 @@
 """How a group of patients aligns with one candidate average."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from decursus._arrays import Floats, Ints, owners
+from decursus._arrays import Floats, Ints, owners, sums_by
 from decursus._core import dtw
 from decursus._parallel import run_blocks
 from decursus.pathways.metric import DropDTW
+from decursus.pathways.quantiles import grouped_quantiles
 from decursus.pathways.sequences import Sequences
 
 _BLOCK_CELLS = 30_000_000
@@ -20,7 +21,19 @@ class Group:
 
     sequences: Sequences
     weights: Floats
+    patients: Ints
+    """How many patients have each sequence."""
     metric: DropDTW
+
+    @classmethod
+    def pooled(cls, sequences: Sequences, weights: Floats, metric: DropDTW) -> tuple["Group", Ints]:
+        """Pool identical sequences. Also return which member each patient is."""
+        distinct, which = sequences.distinct()
+        pooled = np.bincount(which, weights)
+        # A patient without weight is still placed, but sways nothing.
+        pooled = np.maximum(pooled, 1e-15 * pooled.max())
+        metric = metric.completed(distinct, weights=pooled)
+        return cls(distinct, pooled, np.bincount(which), metric), which
 
     def __len__(self) -> int:
         return len(self.sequences)
@@ -32,7 +45,8 @@ class Group:
 
     def take(self, members: Ints) -> "Group":
         """Return some of the members."""
-        return Group(self.sequences.take(members), self.weights[members], self.metric)
+        sequences = self.sequences.take(members)
+        return Group(sequences, self.weights[members], self.patients[members], self.metric)
 
     def sample(self, size: int, rng: np.random.Generator) -> "Group":
         """Return at most `size` members, weighted to stand for them all."""
@@ -40,7 +54,7 @@ class Group:
             return self
         drawn = rng.choice(len(self), size, p=self.weights / self.weights.sum())
         members, counts = np.unique(drawn, return_counts=True)
-        return Group(self.sequences.take(members), counts.astype(np.float64), self.metric)
+        return replace(self.take(members), weights=counts.astype(np.float64))
 
     def match(self, centre: Sequences) -> "Matching":
         """Align every member with one sequence."""
@@ -88,19 +102,32 @@ class Matching:
         """Numbers the matches alike where they join one step to one member."""
         return np.cumsum(np.diff(self.member * self.n_steps + self.step, prepend=-1) != 0) - 1
 
+    @property
+    def drop_cost(self) -> float:
+        """The drop cost, kept finite so that it can be subtracted."""
+        return min(self.group.metric.drop_cost, 1e100)
+
+    def costs_at(self, steps: Ints) -> Floats:
+        """Return each matched event's cost at these steps: a guide, since the kernel judges."""
+        metric, sequences = self.group.metric, self.group.sequences
+        times, codes = np.append(self.centre.times, np.inf), np.append(self.centre.codes, -1)
+        delays = (sequences.times[self.row] - times[steps]) / metric.scale
+        differs = sequences.codes[self.row] != codes[steps]
+        return np.sqrt(delays**2 + 2 * metric.weight_of_types * differs)
+
     def support(self, weights: Floats) -> Floats:
         """Return, for each step, the total weight of the members that match it."""
         first = np.diff(self.visit, prepend=-1) != 0
-        return np.bincount(self.step[first], weights[self.member[first]], self.n_steps)
+        return sums_by(self.step[first], weights[self.member[first]], self.n_steps)
 
     def type_weights(self) -> tuple[Ints, Ints, Floats]:
-        """Return the step, type and weight of each kind of match, by step and then heaviest first."""
+        """Return the step, type and weight of each kind of match, by step, heaviest first."""
         sequences = self.group.sequences
         kinds, kind = np.unique(
             self.step * sequences.n_types + sequences.codes[self.row], return_inverse=True
         )
         steps, codes = np.divmod(kinds, max(sequences.n_types, 1))
-        weights = np.bincount(kind, self.weights, len(kinds))
+        weights = sums_by(kind, self.weights, len(kinds))
         order = np.lexsort((-weights, steps))
         return steps[order], codes[order], weights[order]
 
@@ -109,20 +136,3 @@ class Matching:
         times = self.group.sequences.times[self.row]
         found = grouped_quantiles(self.step, self.n_steps, times, self.weights, levels)
         return [np.where(np.isnan(each), self.centre.times, each) for each in found]
-
-
-def grouped_quantiles(
-    groups: Ints, n_groups: int, values: Floats, weights: Floats, levels: tuple[float, ...]
-) -> list[Floats]:
-    """Return, for each level, each group's least value with that share at or below it, or NaN."""
-    order = np.argsort(values)
-    order = order[np.argsort(groups[order].astype(np.min_scalar_type(n_groups)), kind="stable")]
-    below = np.concatenate([[0], np.cumsum(weights[order])])
-    cuts = np.searchsorted(groups[order], np.arange(n_groups + 1))
-    start, total = below[cuts[:-1]], np.diff(below[cuts])
-    ordered = np.append(values[order], np.nan)
-    found = []
-    for level in levels:
-        at = np.searchsorted(below, start + total * (level - 1e-9)) - 1
-        found.append(ordered[np.where(np.diff(cuts) > 0, np.clip(at, cuts[:-1], cuts[1:] - 1), -1)])
-    return found

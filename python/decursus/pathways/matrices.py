@@ -12,7 +12,6 @@ from decursus.errors import InputError
 from decursus.pathways.sequences import Sequences
 
 _TILE_CELLS = 30_000_000
-_MOST_LANES = 8
 _CHECKED_FROM = 10_000_000
 
 
@@ -31,7 +30,7 @@ def condensed(metric: dtw.Metric, sequences: Sequences, n_jobs: Jobs = 1) -> Flo
     size = math.comb(len(sequences), 2)
     require_memory(size, f"Comparing {len(sequences):,} sequences with each other")
     out, compiled = np.empty(size), sequences.compiled
-    bands = _bands(sequences, math.isqrt(_TILE_CELLS))
+    bands = sequences.blocks(math.isqrt(_TILE_CELLS))
     tiles = [(rows, columns) for at, rows in enumerate(bands) for columns in bands[: at + 1]]
 
     def fill(tile: tuple[Ints, Ints]) -> None:
@@ -52,23 +51,11 @@ def rectangular(
     out = np.empty((len(rows), len(columns)))
     of_rows, of_columns = rows.compiled, columns.compiled
     width = min(math.isqrt(_TILE_CELLS), len(columns.times) + len(columns) + 1)
-    column_bands = _bands(columns, width)
-    tiles = [(band, other) for band in _bands(rows, _TILE_CELLS // width) for other in column_bands]
+    column_bands = columns.blocks(width)
+    tiles = [(band, other) for band in rows.blocks(_TILE_CELLS // width) for other in column_bands]
 
     def fill(tile: tuple[Ints, Ints]) -> None:
         dtw.fill_rectangle(metric, of_rows, tile[0], of_columns, tile[1], out)
 
     list(run_blocks(fill, tiles, n_jobs, "Distances"))
     return out
-
-
-def _bands(sequences: Sequences, events: int) -> list[Ints]:
-    """Sort by length, and cut into whole packs of lanes with about this many events."""
-    lengths = sequences.lengths
-    if len(lengths) <= _MOST_LANES:
-        return [np.arange(len(lengths))]
-    # Lanes with like times share a narrower window.
-    middles = np.append(sequences.times, 0)[sequences.offsets[:-1] + lengths // 2]
-    order = np.lexsort((middles, lengths))
-    band = np.cumsum(lengths[order] + 1)[::_MOST_LANES] // events
-    return np.split(order, _MOST_LANES * (np.flatnonzero(np.diff(band)) + 1))

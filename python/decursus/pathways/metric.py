@@ -66,7 +66,7 @@ class DropDTW:
             value = getattr(self, name)
             if value is None and name != "drop_cost":
                 continue
-            if not (isinstance(value, kind) and least <= float(value) <= most):  # type: ignore[arg-type]
+            if not (isinstance(value, kind) and least <= float(value) <= most):
                 raise InputError(f"{name} must be {wanted}, not {value!r}.")
 
     @classmethod
@@ -83,6 +83,12 @@ class DropDTW:
     def weight_of_types(self) -> float:
         """The type weight in force."""
         return 1.0 if self.type_weight is None else self.type_weight
+
+    @property
+    def scale(self) -> float:
+        """The time scale of a metric that has one."""
+        assert self.time_scale is not None
+        return self.time_scale
 
     def scaled_to(self, cohort: Cohort) -> Self:
         """Return this metric with its time scale, if it has none, taken from a cohort."""
@@ -128,9 +134,8 @@ class DropDTW:
 
     def compiled(self) -> dtw.Metric:
         """The kernels' form of a metric that has its time scale."""
-        assert self.time_scale is not None
         return dtw.Metric(
-            self.time_scale,
+            self.scale,
             self.drop_cost,
             math.inf if self.max_gap is None else self.max_gap,
             self.weight_of_types,

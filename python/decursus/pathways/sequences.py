@@ -13,6 +13,8 @@ from decursus._arrays import Codes, Floats, Ints, offsets_of, owners, take_runs
 from decursus._core import dtw
 from decursus.data.events import Events
 
+_MOST_LANES = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
@@ -87,6 +89,17 @@ class Sequences:
             return replace(taken, codes=self.codes[events])
         rows, entries = take_runs(self.entries, events)
         return replace(taken, codes=self.codes[rows], entries=entries, shares=self.shares[rows])
+
+    def blocks(self, events: int) -> list[Ints]:
+        """Cut into blocks of whole packs of lanes, alike in length, with about this many events."""
+        lengths = self.lengths
+        if len(lengths) <= _MOST_LANES:
+            return [np.arange(len(lengths))]
+        # Lanes with like times share a narrower window.
+        middles = np.append(self.times, 0)[self.offsets[:-1] + lengths // 2]
+        order = np.lexsort((middles, lengths))
+        block = np.cumsum(lengths[order] + 1)[::_MOST_LANES] // events
+        return np.split(order, _MOST_LANES * (np.flatnonzero(np.diff(block)) + 1))
 
     def likeliest(self) -> Self:
         """Give each event its most probable type."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from decursus._arrays import Floats, Ints, owners
+from decursus.pathways.quantiles import weighted_quantile
 from decursus.pathways.sequences import Sequences
 
 _PAIRS = 1000
@@ -21,16 +22,9 @@ def typical_time_scale(sequences: Sequences, weights: Floats | None = None) -> f
     delays, pair = _delays_to_nearest(sequences.take(pairs.ravel()))
     if len(delays):
         shares = 1 / np.bincount(pair)[pair]
-        return 2 * weighted_median(delays, shares)
+        return 2 * weighted_quantile(delays, shares, 0.5)
     gaps = np.diff(sequences.times)[np.diff(owners(sequences.offsets)) == 0]
     return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
-
-
-def weighted_median(values: Floats, weights: Floats) -> float:
-    """Return the least value with half the weight at or below it."""
-    order = np.argsort(values)
-    below = np.cumsum(weights[order])
-    return float(values[order[np.searchsorted(below, below[-1] * (0.5 - 1e-9))]])
 
 
 def _sample_pairs(sequences: Sequences, weights: Floats | None) -> Ints:

@@ -1,0 +1,64 @@
+"""How well the default clustering finds planted pathways, untuned.
+
+    python bench/pathway_accuracy.py SHARED [SEEDS]
+
+SHARED holds cohorts/planted.py. Every figure is a mean over cohorts of 1,000 patients.
+"""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import adjusted_rand_score
+
+import decursus as dc
+from families import CLUSTERED, UNCLUSTERED, invented, planted, planted_module
+from harness import check, finish
+
+PATIENTS = 1000
+TARGETS = {"easy": 0.99, "medium": 0.95, "hard": 0.75, "order": 0.97}
+
+
+def has_the_templates_events(model, truth, templates) -> bool:
+    for cluster in model.clusters_.index:
+        names, counts = np.unique(truth[model.labels_ == cluster], return_counts=True)
+        expected = sorted(
+            event for _, events in templates[names[counts.argmax()]] for event in events
+        )
+        if sorted(model.pathways_.loc[[cluster]].drop_duplicates("step")["event"]) != expected:
+            return False
+    return True
+
+
+def is_invariant(events, model) -> bool:
+    table = events.to_frame()
+    renamed = table.assign(event=table["event"].astype(str).str[::-1], time=table["time"] * 24)
+    other = dc.PathwayClustering(model.n_clusters_).fit(dc.read_events(renamed))
+    return bool((other.labels_ == model.assignments_["cluster"][other.assignments_.index]).all())
+
+
+def main(shared: Path, seeds: range) -> None:
+    makers = {name: partial(planted, shared, name) for name in TARGETS}
+    makers |= {name: partial(invented, name) for name in CLUSTERED | UNCLUSTERED}
+    for name, make in makers.items():
+        cohorts = [make(PATIENTS, seed) for seed in seeds]
+        fits = [(dc.PathwayClustering(len(set(t))).fit(events), events, t) for events, t in cohorts]
+        if name not in UNCLUSTERED:
+            score = np.mean([adjusted_rand_score(truth, fit.labels_) for fit, _, truth in fits])
+            check(f"{name}: adjusted Rand index", score, least=TARGETS.get(name))
+        if name in TARGETS:
+            same = np.mean([is_invariant(events, fit) for fit, events, _ in fits])
+            check(f"{name}: same partition when renamed and in hours", same, least=1)
+        if name == "easy":
+            templates = planted_module(shared).SURGERY
+            exact = np.mean([has_the_templates_events(fit, t, templates) for fit, _, t in fits])
+            check("easy: every average has exactly its template's events", exact, least=1)
+        found = [dc.PathwayClustering().fit(e).n_clusters_ == len(set(t)) for e, t in cohorts]
+        least = 0.9 if name in ("easy", "medium", "order") else None
+        check(f"{name}: k=auto finds the true k", np.mean(found), least=least)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), range(int(sys.argv[2]) if len(sys.argv) > 2 else 10))
+    finish()

@@ -1,0 +1,98 @@
+"""Gaussian mixtures with one shared covariance, on patients' coordinates.
+
+Unlike k-means, such a mixture does not split a large cluster along a direction in which all
+patients vary, such as their pace, at the cost of a small cluster.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from decursus._arrays import Floats, Ints
+
+# Added to every variance, as a share of the mean one. Without it the sharpest split wins however
+# slight it is, such as whether one event is missing.
+_RIDGE = 1.0
+_ITERATIONS = 40
+_SETTLED = 2e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """`points @ slopes + intercepts` are the clusters' log-probabilities, but for a constant."""
+
+    slopes: Floats
+    intercepts: Floats
+    shares: Floats
+    gain: float
+    """Log-likelihood per patient, over that of a single cluster."""
+    labels: Ints
+
+
+class Cloud:
+    """Weighted points, centred and whitened once so that each iteration is cheap."""
+
+    def __init__(self, points: Floats, weights: Floats) -> None:
+        self.weights = weights / weights.sum()
+        self.mean = self.weights @ points
+        centred = points - self.mean
+        covariance = (centred.T * self.weights) @ centred
+        ridge = _RIDGE * covariance.diagonal().mean() or 1.0
+        lower = np.linalg.cholesky(covariance + ridge * np.eye(len(covariance)))
+        self.whitening = np.linalg.inv(lower).T
+        self.points = np.ascontiguousarray((centred @ self.whitening).T)
+
+    def fit(self, labels: Ints, n_clusters: int, iterations: int = _ITERATIONS) -> Mixture:
+        """Run EM from a partition."""
+        membership = (labels == np.arange(n_clusters)[:, None]).astype(np.float64)
+        gain = -np.inf
+        for _ in range(iterations):
+            shares, means = self._moments(membership)
+            # With total covariance I, that within clusters is I - spread' spread.
+            spread = np.sqrt(shares)[:, None] * means
+            between = spread @ spread.T
+            inverse = np.linalg.inv(np.eye(n_clusters) - between)
+            directions = means + means @ spread.T @ inverse @ spread
+            scores = directions @ self.points
+            intercepts = np.log(shares) - 0.5 * (directions * means).sum(axis=1)
+            scores += intercepts[:, None]
+            top = scores.max(axis=0)
+            membership = np.exp(scores - top)
+            total = membership.sum(axis=0)
+            membership /= total
+            before, gain = gain, float(self.weights @ (np.log(total) + top))
+            gain += 0.5 * (np.linalg.slogdet(inverse)[1] - (inverse * between).sum())
+            if gain - before < _SETTLED:
+                break
+        slopes = self.whitening @ directions.T
+        return Mixture(slopes, intercepts - self.mean @ slopes, shares, gain, scores.argmax(axis=0))
+
+    def merged(self, pieces: Ints, n_clusters: int) -> Ints:
+        """Join pieces, each time the two that lose the least likelihood."""
+        pieces = np.unique(pieces, return_inverse=True)[1]
+        count = pieces.max() + 1
+        shares, means = self._moments(pieces == np.arange(count)[:, None])
+        within = np.eye(means.shape[1]) - (means.T * shares) @ means
+        inner = means @ np.linalg.solve(within, means.T)
+        parents, gone = np.arange(count), np.zeros(count, dtype=bool)
+        for _ in range(count - n_clusters):
+            apart = inner.diagonal() + inner.diagonal()[:, None] - 2 * inner
+            joint, entropy = shares + shares[:, None], shares * np.log(shares)
+            pull = shares * shares[:, None] / joint
+            loss = 0.5 * np.log1p(apart * pull) - joint * np.log(joint) + entropy + entropy[:, None]
+            loss[gone], loss[:, gone] = np.inf, np.inf
+            np.fill_diagonal(loss, np.inf)
+            a, b = divmod(int(loss.argmin()), count)
+            # The merged spread joins the covariance (Sherman-Morrison), then the means are pooled.
+            change = inner[a] - inner[b]
+            inner -= np.outer(change, change) * pull[a, b] / (1 + apart[a, b] * pull[a, b])
+            part = shares[a] / joint[a, b]
+            inner[a] = part * inner[a] + (1 - part) * inner[b]
+            inner[:, a] = part * inner[:, a] + (1 - part) * inner[:, b]
+            shares[a], gone[b], parents[parents == b] = joint[a, b], True, a
+        return np.unique(parents[pieces], return_inverse=True)[1]
+
+    def _moments(self, membership: Floats) -> tuple[Floats, Floats]:
+        weighted = membership * self.weights
+        shares = weighted.sum(axis=1) + 1e-300
+        return shares, weighted @ self.points.T / shares[:, None]

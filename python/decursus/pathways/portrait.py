@@ -1,0 +1,66 @@
+"""Clusters as a reader sees them: an average pathway each, and words."""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from decursus._arrays import Ints
+from decursus._parallel import run_blocks
+from decursus.pathways.averages import STEPS, describe_steps
+from decursus.pathways.descent import descend, medoid
+from decursus.pathways.landmarks import SMALLEST_SHOWN, is_someones_own
+from decursus.pathways.matching import Group
+from decursus.pathways.model import Centres
+from decursus.pathways.partition import Settings
+from decursus.pathways.sequences import Sequences
+from decursus.pathways.views import View
+from decursus.pathways.wording import pathway_in_words
+
+_AVERAGED = 400
+_DESCRIBED = 20_000
+
+
+def portray(
+    group: Group,
+    clusters: Ints,
+    count: int,
+    view: View,
+    own_centres: Sequences | None,
+    types: tuple[str, ...],
+    settings: Settings,
+) -> tuple[Centres, pd.DataFrame, pd.DataFrame]:
+    """Return the clusters' averages, a table of their events, and a table of the clusters."""
+
+    def average(cluster: int) -> tuple[Sequences, pd.DataFrame, bool]:
+        rng = np.random.default_rng([settings.seed, cluster])
+        members = group.take(np.flatnonzero(clusters == cluster)).sample(_DESCRIBED, rng)
+        members = replace(members, sequences=view.warped(members.sequences), metric=view.metric)
+        if own_centres is not None:
+            centre = own_centres.take([cluster - 1])
+        else:
+            sample = members.sample(_AVERAGED, rng)
+            centre = deque(descend(sample.match(medoid(sample, rng)), STEPS), maxlen=1)[0].centre
+        steps = describe_steps(members.match(centre), types)
+        for column in ("time", "time_q25", "time_q75"):
+            steps[column] = [
+                float(f"{time:.12g}") for time in view.unwarped(steps[column].to_numpy())
+            ]
+        return centre, steps, bool(is_someones_own(centre, members)[0])
+
+    numbers = pd.RangeIndex(1, count + 1, name="cluster")
+    centres, steps, own = zip(
+        *run_blocks(average, list(numbers), settings.n_jobs, "Averaging"), strict=True
+    )
+    patients = np.bincount(clusters, group.patients, count + 1)[1:].astype(np.int64)
+    overview = {
+        "patients": patients,
+        "share": np.bincount(clusters, group.weights, count + 1)[1:] / group.weights.sum(),
+        "pathway": [pathway_in_words(each) for each in steps],
+        "private": np.array(own) | (patients < SMALLEST_SHOWN),
+    }
+    pathways = pd.concat(steps, ignore_index=True).set_axis(
+        numbers.repeat([len(each) for each in steps])
+    )
+    return Centres(view, Sequences.joined(centres)), pathways, pd.DataFrame(overview, index=numbers)
