@@ -1,0 +1,59 @@
+"""A cohort by type of event: who has it, how often, and in what order."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from decursus._arrays import Ints, offsets_of, owners
+from decursus.data.events import Events
+from decursus.data.ordering import stable_order
+
+_BLOCK_PATIENTS = 8192
+
+
+class Occurrences(NamedTuple):
+    """One type, with an entry for each patient who has it. Rows are those of the cohort."""
+
+    name: str
+    patients: Ints
+    counts: Ints
+    first_rows: Ints
+    last_rows: Ints
+
+
+def occurrences(cohort: Events, least_patients: int) -> Iterator[Occurrences]:
+    """Yield the types that enough patients have."""
+    order, patient_of = stable_order(cohort.codes), owners(cohort.offsets)
+    cuts = offsets_of(np.bincount(cohort.codes, minlength=len(cohort.types)))
+    for code in np.flatnonzero(np.diff(cuts) >= least_patients):
+        rows = order[cuts[code] : cuts[code + 1]]
+        patients = patient_of[rows]
+        runs = np.flatnonzero(np.diff(patients, prepend=-1, append=-1))
+        if len(runs) > least_patients:
+            starts, name = runs[:-1], cohort.types[code]
+            yield Occurrences(
+                name, patients[starts], np.diff(runs), rows[starts], rows[runs[1:] - 1]
+            )
+
+
+def precedence(
+    cohort: Events, types: Sequence[Occurrences], patients: Ints, cuts: Ints
+) -> tuple[Ints, Ints]:
+    """Count, by [a, b, group], the patients whose first a precedes their first b, and who have both.
+
+    Group `g` is `patients[cuts[g]:cuts[g + 1]]`. Events at one time are in no order.
+    """
+    moments = offsets_of(cohort.times[1:] != cohort.times[:-1])
+    firsts = np.full((len(types), len(cohort)), np.nan, dtype=np.float32)
+    for row, each in zip(firsts, types, strict=True):
+        row[each.patients] = moments[each.first_rows] - moments[cohort.offsets[each.patients]]
+    before, both = np.zeros((2, len(types), len(types), len(cuts) - 1), dtype=np.int64)
+    for group, (start, stop) in enumerate(pairwise(cuts)):
+        for at in range(start, stop, _BLOCK_PATIENTS):
+            block = firsts.take(patients[at : min(at + _BLOCK_PATIENTS, stop)], axis=1)
+            before[..., group] += (block[:, None] < block).sum(axis=2, dtype=np.int32)
+            present = np.isfinite(block).astype(np.float32)
+            both[..., group] += (present @ present.T).astype(np.int64)
+    return before, both
