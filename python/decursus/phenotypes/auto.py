@@ -16,6 +16,7 @@ from decursus.phenotypes.transitions import state_shares
 
 _FOLDS = 5
 _EM_ROWS = 15_000
+_BLEND_ROWS = 10_000
 # The Gaussian chain's H and time terms mislead unless they are shrunk hard.
 _PRECISION = 1000.0
 _USUAL_ALPHA = 0.25
@@ -73,12 +74,17 @@ class AutoMethod:
 
     def _blend(self, labelled: Cohort, design: Floats, points: Floats) -> float:
         """Return the Gaussian chain's share: the best for the held-out Brier score, shrunk."""
-        trained, gaussian = held_out = np.empty((2, len(points)))
+        if len(points) > _BLEND_ROWS:
+            labelled = labelled.head(_BLEND_ROWS)
+            design, points = design[: labelled.offsets[-1]], points[: labelled.offsets[-1]]
+        trained, gaussian = np.empty((2, len(points)))
         for split, rows in labelled.splits(_FOLDS):
-            for into, chain in zip(held_out, self._chains(split, design, points), strict=True):
-                members = chain.members(labelled, design, points)
-                mixture = Mixture.infer(members, labelled, labelled.no_labels)
-                into[rows] = mixture.posterior(labelled).probability[rows]
+            first, second = self._chains(split, design, points)
+            for into, members in (trained, first.members), (gaussian, second.members):
+                mixture = Mixture.infer(
+                    members(labelled, design, points), labelled, labelled.no_labels
+                )
+                into[rows] = mixture.probability[rows]
         change = gaussian - trained
         errors = labelled.labels - trained - _USUAL_ALPHA * change
         weighted = change * labelled.row_weights * labelled.known

@@ -30,7 +30,7 @@ def fit_conditional(
     def loss(flat: Floats) -> tuple[float, Floats]:
         shift = flat.reshape(center.shape) * units
         mixture = Mixture.infer(members_at(center + spread * shift), cohort, cohort.labels)
-        shares = (mixture.shares * cohort.weights)[:, cohort.owners]
+        shares = mixture.row_shares * cohort.row_weights
         surplus = np.zeros((len(cohort.labels), 2, 2))
         for share, free, clamped in zip(shares, mixture.free, mixture.clamped, strict=True):
             surplus += np.einsum("n,nab->nab", share, free.pairs - clamped.pairs)

@@ -16,6 +16,8 @@ _CELLS_PER_BLOCK = 1_000_000
 # Without a ridge the criterion has no maximum: shrinking all other weights together lowers the
 # penalty and costs no separation. It is relative to the variance that the anchor gives the points.
 _RIDGE = 0.1
+# In anchors' worth of variation. With fewer rows than features, D grows without end.
+_LARGEST_WEIGHT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +42,8 @@ class ClassSums:
 
     @classmethod
     def total(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            *(np.sum([getattr(part, name) for part in parts], axis=0) for name in vars(parts[0]))
-        )
+        terms = zip(*((part.counts, part.sums, part.products) for part in parts), strict=True)
+        return cls(*(np.sum(term, axis=0) for term in terms))
 
     def moments(self) -> tuple[Floats, Floats]:
         """Return the difference of the class means (0 with one class) and the pooled covariance."""
@@ -73,7 +74,7 @@ class Criterion:
         gap = self.difference @ projection
         direction = np.linalg.solve(projection.T @ spread + self.ridge, gap)
         slope = 2 * (self.vectors @ direction) * (self.difference - spread @ direction)
-        return gap @ direction, slope
+        return float(gap @ direction), slope
 
     def path(self, penalties: Sequence[float], units: Floats) -> Iterator[Floats]:
         """Yield the best weights for each penalty in turn, with the first feature's fixed at 1.
@@ -92,7 +93,7 @@ class Criterion:
             value, slope = self(weights_at(parts))
             slope *= units
             slope[0] = 0
-            return costs @ parts - value, costs + np.concatenate([-slope, slope])
+            return float(costs @ parts) - value, costs + np.concatenate([-slope, slope])
 
         parts = np.zeros(2 * count)
         for penalty in penalties:
@@ -102,7 +103,7 @@ class Criterion:
                 args=(penalty * np.tile(units, 2),),
                 jac=True,
                 method="L-BFGS-B",
-                bounds=Bounds(0, np.inf),
+                bounds=Bounds(0, _LARGEST_WEIGHT),
                 options={"ftol": 1e-4, "maxiter": 50, "maxcor": 5},
             ).x
             yield weights_at(parts)

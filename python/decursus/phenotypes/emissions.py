@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Floats
 from decursus._core import markov
 from decursus.phenotypes.cohort import Cohort
 
@@ -59,7 +60,7 @@ class Emissions:
         return cls(means, log_scales, correlation, autocorrelation, usual_gap)
 
     def blocks(self, cohort: Cohort, design: Floats, points: Floats) -> Floats:
-        gaps, steps = _distinct(cohort.gaps)
+        steps, gaps = pd.factorize(cohort.gaps)
         lags = gaps[:, None] / self.usual_gap
         decays = np.sign(self.autocorrelation) ** np.ceil(lags) * abs(self.autocorrelation) ** lags
         decays *= self.damping * (lags > 0)
@@ -68,11 +69,6 @@ class Emissions:
         return markov.block_likelihoods(
             points, cohort.offsets, design, self.means, log_scales, whitener, decays, steps
         )
-
-
-def _distinct(gaps: Ints) -> tuple[Ints, Ints]:
-    distinct = np.unique(gaps)
-    return distinct, np.searchsorted(distinct, gaps)
 
 
 def _fit_means(design: Floats, points: Floats, shares: Floats, precision: float) -> Floats:

@@ -84,7 +84,8 @@ class GaussianChain:
 
     def blocks(self, cohort: Cohort, design: Floats, points: Floats) -> Floats:
         blocks = self.emissions.blocks(cohort, design, points)
-        blocks *= self.trust
+        if self.trust != 1:
+            blocks *= self.trust
         blocks += self.transitions.blocks(cohort, design)
         return tilted(blocks, self.tilt)
 

@@ -16,7 +16,7 @@ def fit_logistic(
 
     def loss(at: Floats) -> float:
         odds = design @ at + offset
-        return trials @ softplus(odds) - hits @ odds + precision @ at**2 / 2
+        return float(trials @ softplus(odds) - hits @ odds + precision @ at**2 / 2)
 
     coefficients = np.zeros(design.shape[1])
     current = loss(coefficients)

@@ -1,11 +1,12 @@
 """Mixtures of chains: a patient's history comes from one of them, drawn by its share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from decursus._arrays import Floats
+from decursus._arrays import Floats, Ints
 from decursus.data.periods import UNLABELLED
 from decursus.phenotypes.chain import Posterior, infer
 from decursus.phenotypes.cohort import Cohort, States
@@ -16,8 +17,9 @@ Members = list[tuple[float, Floats]]
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """The posterior of each chain, without the labels and with them."""
+    """The posterior of each chain, without the labels and with them, and of the whole."""
 
+    offsets: Ints
     free: list[Posterior]
     clamped: list[Posterior]
     shares: Floats
@@ -37,17 +39,32 @@ class Mixture:
         top = logs.max(axis=0)
         odds = np.exp(logs - top)
         total = sum(odds)
-        return cls(free, clamped, odds / total, top + np.log(total))
+        return cls(cohort.offsets, free, clamped, odds / total, top + np.log(total))
 
-    def posterior(self, cohort: Cohort) -> Posterior:
-        """Return the posterior of the whole mixture, given the labels."""
-        shares = self.shares[:, cohort.owners]
+    @cached_property
+    def probability(self) -> Floats:
+        return self._mixed([chain.probability for chain in self.clamped])
+
+    @cached_property
+    def cumulative_probability(self) -> Floats:
+        return self._mixed([chain.cumulative_probability for chain in self.clamped])
+
+    @cached_property
+    def expected_episodes(self) -> Floats:
+        return self._mixed([chain.expected_episodes for chain in self.clamped])
+
+    @cached_property
+    def pairs(self) -> Floats:
+        return np.einsum("cn,cnab->nab", self.row_shares, [chain.pairs for chain in self.clamped])
+
+    @cached_property
+    def row_shares(self) -> Floats:
+        return self.shares.repeat(np.diff(self.offsets), axis=1)
+
+    def _mixed(self, columns: list[Floats]) -> Floats:
         # Dividing by the sum taken in the same order keeps a certain state at exactly 1.
-        total = sum(shares)
-        pairs, *columns = zip(*(chain[:4] for chain in self.clamped), strict=True)
-        probability, cumulative, episodes = (
-            sum(share * each for share, each in zip(shares, column, strict=True)) / total
-            for column in columns
-        )
-        mixed = sum(np.einsum("n,nab->nab", *each) for each in zip(shares, pairs, strict=True))
-        return Posterior(np.asarray(mixed), probability, cumulative, episodes, self.log_likelihood)
+        mixed, total = np.zeros((2, len(columns[0])))
+        for share, column in zip(self.row_shares, columns, strict=True):
+            mixed += share * column
+            total += share
+        return mixed / total

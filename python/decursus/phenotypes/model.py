@@ -9,7 +9,6 @@ from decursus._parallel import run_blocks
 from decursus.data.labelling import as_onset
 from decursus.data.periods import Periods
 from decursus.errors import InputError
-from decursus.phenotypes.chain import Posterior
 from decursus.phenotypes.cohort import Cohort, cut_by_rows
 from decursus.phenotypes.covariates import Covariates
 from decursus.phenotypes.features import Features
@@ -60,13 +59,13 @@ class PhenotypeModel:
             for share, blocks in part.members(cohort, design, points)
         ]
 
-    def posterior(self, cohort: Cohort, use_labels: bool) -> Posterior:
+    def posterior(self, cohort: Cohort, use_labels: bool) -> Mixture:
         labels = cohort.labels if use_labels else cohort.no_labels
-        return Mixture.infer(self.members(cohort), cohort, labels).posterior(cohort)
+        return Mixture.infer(self.members(cohort), cohort, labels)
 
     def map_blocks(
         self,
-        summarise: Callable[[Cohort, Posterior], Result],
+        summarise: Callable[[Cohort, Mixture], Result],
         periods: Periods,
         use_labels: bool,
         n_jobs: int | None,

@@ -18,8 +18,8 @@ _FOLDS = 5
 _DAMPINGS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _ALPHAS = tuple(np.linspace(0, 1, 11))
 _TUNING_ROWS = 5000
-# Just enough shrinkage for data in which H or time does not vary.
-_PRECISION = 1.0
+# The prior on the H and time terms, in rows. Unshrunk, they fit the few labelled cases' quirks.
+_PRECISION = 100.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,9 @@ from decursus.data.periods import Periods
 from decursus.errors import InputError
 from decursus.phenotypes import summaries
 from decursus.phenotypes.auto import AutoMethod
-from decursus.phenotypes.chain import Posterior
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.embeddings import learn_embeddings, match_embeddings
+from decursus.phenotypes.mixture import Mixture
 from decursus.phenotypes.paper import PaperMethod
 from decursus.phenotypes.score import Scorer
 from decursus.phenotypes.training import Background, Training
@@ -144,7 +144,7 @@ class SAMGEP(BaseEstimator):
         "supervised" or "semisupervised". Features are matched to the model's by name.
         """
 
-        def columns(_: Cohort, posterior: Posterior) -> list[np.ndarray]:
+        def columns(_: Cohort, posterior: Mixture) -> list[np.ndarray]:
             return [getattr(posterior, name) for name in summaries.OUTPUTS]
 
         blocks = self._map(columns, periods, use_labels, prediction)
@@ -189,7 +189,7 @@ class SAMGEP(BaseEstimator):
 
     def _map(
         self,
-        summarise: Callable[[Cohort, Posterior], Result],
+        summarise: Callable[[Cohort, Mixture], Result],
         periods: Periods,
         use_labels: bool,
         prediction: str,

@@ -7,8 +7,9 @@ import pandas as pd
 
 from decursus._arrays import Floats, Ints
 from decursus.data.periods import Periods
-from decursus.phenotypes.chain import Posterior, most_likely_path
+from decursus.phenotypes.chain import most_likely_path
 from decursus.phenotypes.cohort import Cohort
+from decursus.phenotypes.mixture import Mixture
 
 OUTPUTS = ("probability", "cumulative_probability", "expected_episodes")
 _ONSET_QUANTILES = {"onset": 0.5, "onset_low": 0.05, "onset_high": 0.95}
@@ -20,7 +21,7 @@ def prediction_frame(periods: Periods, outputs: Floats) -> pd.DataFrame:
     return pd.DataFrame(columns | dict(zip(OUTPUTS, outputs, strict=True)), copy=False)
 
 
-def patient_table(cohort: Cohort, posterior: Posterior) -> pd.DataFrame:
+def patient_table(cohort: Cohort, posterior: Mixture) -> pd.DataFrame:
     """Return a row for each patient of a block."""
     starts, lasts = cohort.offsets[:-1], cohort.offsets[1:] - 1
     cumulative = posterior.cumulative_probability
@@ -37,7 +38,7 @@ def patient_table(cohort: Cohort, posterior: Posterior) -> pd.DataFrame:
     return table
 
 
-def episode_spans(cohort: Cohort, posterior: Posterior) -> tuple[Ints, Ints, Ints]:
+def episode_spans(cohort: Cohort, posterior: Mixture) -> tuple[Ints, Ints, Ints]:
     """Return the episodes on the likeliest paths: how many each patient has, starts and ends."""
     on = most_likely_path(posterior.pairs, cohort.offsets) == 1
     first = cohort.gaps == 0
@@ -47,7 +48,7 @@ def episode_spans(cohort: Cohort, posterior: Posterior) -> tuple[Ints, Ints, Int
     return counts, cohort.periods[begins], cohort.periods[ends]
 
 
-def curve_sums(cohort: Cohort, posterior: Posterior) -> pd.DataFrame:
+def curve_sums(cohort: Cohort, posterior: Mixture) -> pd.DataFrame:
     """Return, by period, the sums over a block's patients that the cohort's curves need."""
     first = cohort.gaps == 0
     last = np.roll(first, -1)

@@ -65,10 +65,7 @@ class Training:
         has_label = periods.labelled
         positions = order[has_label[order]]
 
-        lengths = periods.lengths[order]
-        values_per_row = max(periods.values.nnz / max(len(periods.periods), 1), 1)
-        rows = min(_SAMPLE_ROWS, _SAMPLE_VALUES / values_per_row)
-        sampled = order[np.cumsum(lengths) - lengths < rows]
+        sampled = _sample(periods, order, positions)
         drawn = periods.take(sampled)
         features = Features.fit(drawn, flatten)
 
@@ -94,6 +91,21 @@ def _shuffled(periods: Periods, seed: int) -> Ints:
     """Order patients by a hash of the id, so that neither row order nor labels can matter."""
     hashes = pd.util.hash_array(periods.ids.astype(str).to_numpy(dtype=object), categorize=False)
     return np.argsort(pd.util.hash_array(hashes ^ np.uint64(seed)), kind="stable")
+
+
+def _sample(periods: Periods, order: Ints, labelled: Ints) -> Ints:
+    """Return a bounded number of patients from the front of the order, some labelled ones first.
+
+    Those make sure that the codes of a rare condition occur in the sample.
+    """
+    lengths = periods.lengths
+
+    def front(patients: Ints, rows: float) -> Ints:
+        return patients[np.cumsum(lengths[patients]) - lengths[patients] < rows]
+
+    values_per_row = max(periods.values.nnz / len(periods.periods), 1)
+    rows = min(_SAMPLE_ROWS, _SAMPLE_VALUES / values_per_row)
+    return pd.unique(np.append(front(labelled, rows / 20), front(order, rows)))
 
 
 def _checked_weights(periods: Periods, sample_weight: ArrayLike | None) -> Floats:

@@ -1,0 +1,331 @@
+import subprocess
+import sys
+from dataclasses import fields, is_dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from decursus import SAMGEP, InputError, read_periods
+from decursus.datasets.phenotypes import simulate_phenotypes
+from decursus.phenotypes import model as model_module
+from decursus.phenotypes import training, validation
+from decursus.phenotypes.metrics import auc
+
+METHODS = ["auto", "paper"]
+OUTPUTS = ["probability", "cumulative_probability", "expected_episodes"]
+both = pytest.mark.parametrize("method", METHODS)
+
+
+def simulate(patients=250, **settings):
+    usual = {"n_labelled": 60, "mean_periods": 12, "n_features": 25, "n_informative": 8}
+    return simulate_phenotypes(patients, **usual | settings)
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return simulate()
+
+
+@pytest.fixture(scope="module", params=METHODS)
+def fitted(request, cohort):
+    return SAMGEP(request.param).fit(cohort.periods)
+
+
+def assert_coherent(frame):
+    assert np.isfinite(frame[OUTPUTS]).all(axis=None)
+    assert frame["probability"].between(0, frame["cumulative_probability"]).all()
+    assert frame["cumulative_probability"].between(0, frame["expected_episodes"] + 1e-9).all()
+    assert frame["cumulative_probability"].max() <= 1
+    assert frame.groupby("id")[OUTPUTS[1:]].diff().min().fillna(0).min() >= 0
+
+
+def test_unlabelled_patients_are_predicted_well(fitted, cohort):
+    frame, hidden = fitted.predict(cohort.periods), cohort.periods.labels < 0
+    assert list(frame) == ["id", "period", *OUTPUTS]
+    assert_coherent(frame)
+    achieved = auc(cohort.truth[hidden], frame["probability"][hidden])
+    assert achieved > 0.72
+    low, high, by_time = fitted.accuracy_.loc["auc", ["low", "high", "time_alone"]]
+    assert by_time < low < achieved < high
+    assert "target" in fitted.feature_importance_.index[:3]
+
+
+def test_labels_clamp_unless_ignored(fitted, cohort):
+    periods = cohort.periods
+    known = periods.labels >= 0
+    assert (fitted.predict(periods)["probability"][known] == periods.labels[known]).all()
+    blank = periods.with_labels(np.full(len(known), -1))
+    assert_frame_equal(fitted.predict(periods, use_labels=False), fitted.predict(blank))
+
+
+def test_the_blend_lies_between_its_parts(fitted, cohort):
+    blended, supervised, semisupervised = (
+        fitted.predict(cohort.periods, use_labels=False, prediction=kind)[OUTPUTS]
+        for kind in ("blended", "supervised", "semisupervised")
+    )
+    assert not np.allclose(supervised, semisupervised)
+    assert_allclose(blended, supervised + fitted.alpha_ * (semisupervised - supervised), atol=1e-12)
+
+
+def test_a_folds_labels_never_change_its_predictions(fitted, cohort):
+    periods, before = cohort.periods, fitted.held_out_
+    inside = before["fold"] == 2
+    rows = periods.ids.isin(before["id"][inside]).repeat(periods.lengths)
+    flipped = periods.with_labels(np.where(rows, 1 - periods.labels, periods.labels))
+    after = clone(fitted).fit(flipped).held_out_
+    columns = [*OUTPUTS, "time_alone"]
+    assert_frame_equal(after[inside][columns], before[inside][columns], check_exact=True)
+    assert (after[~inside]["probability"] != before[~inside]["probability"]).all()
+
+
+def test_order_and_threads_change_nothing(fitted, cohort, monkeypatch):
+    periods = cohort.periods
+    expected = fitted.predict(periods)
+    monkeypatch.setattr(model_module, "_ROWS_PER_BLOCK", 170)
+    monkeypatch.setattr(validation, "_ROWS_FOR_THREADS", 0)
+    shuffled = periods.take(np.random.default_rng(0).permutation(len(periods)))
+    other = clone(fitted).set_params(n_jobs=3).fit(shuffled)
+    assert_frame_equal(other.predict(periods), expected, check_exact=True)
+    assert_frame_equal(other.accuracy_, fitted.accuracy_, check_exact=True)
+
+
+def test_a_patient_alone_gets_the_same_prediction(fitted, cohort):
+    everyone = fitted.predict(cohort.periods)
+    for patient in range(0, 250, 31):
+        alone = fitted.predict(cohort.periods.take([patient]))
+        among = everyone[everyone["id"] == alone["id"][0]].reset_index(drop=True)
+        assert_frame_equal(alone, among, check_exact=True)
+
+
+def test_two_processes_give_the_same_bytes():
+    script = """
+import hashlib, sys, numpy, threadpoolctl, decursus
+from decursus.datasets.phenotypes import simulate_phenotypes
+numpy.random.seed(int(sys.argv[1]))
+threadpoolctl.threadpool_limits(int(sys.argv[1]))
+periods = simulate_phenotypes(120, n_labelled=30).periods
+for method in "auto", "paper":
+    frame = decursus.SAMGEP(method, cv=0).fit(periods).predict(periods)
+    print(hashlib.sha256(frame.to_numpy().tobytes()).hexdigest())
+"""
+    first, second = (subprocess.check_output([sys.executable, "-c", script, n]) for n in "12")
+    assert first == second != b""
+
+
+def test_features_are_matched_by_name(fitted, cohort):
+    table = cohort.periods.to_frame()
+    expected = fitted.predict(cohort.periods)
+
+    def predict(frame):
+        return fitted.predict(read_periods(frame, utilization="utilization"))
+
+    assert_allclose(predict(table.iloc[:, ::-1].assign(other=3))[OUTPUTS], expected[OUTPUTS])
+    with pytest.warns(UserWarning, match="lacks 1 of the model's 25 features .'target'"):
+        lacking = predict(table.drop(columns="target"))
+    assert_allclose(lacking[OUTPUTS], predict(table.assign(target=0))[OUTPUTS])
+    with pytest.raises(InputError, match="none of the model's features"):
+        predict(table.iloc[:, :4].assign(other=3))
+
+
+def test_a_measurement_is_not_taken_for_a_count_in_new_data(cohort):
+    table = cohort.periods.to_frame().astype({"target": float})
+    table.loc[0, "target"] = 0.5
+    model = SAMGEP(cv=0).fit(periods := read_periods(table))
+    others = table["id"] != table["id"][0]
+    assert_allclose(
+        model.predict(read_periods(table[others]))[OUTPUTS], model.predict(periods)[others][OUTPUTS]
+    )
+
+
+def test_periods_of_another_length_are_refused(cohort):
+    def lasting(days):
+        rules = replace(cohort.periods.rules, source="events", length=days, unit="days")
+        return replace(cohort.periods, rules=rules)
+
+    with pytest.raises(InputError, match="last 30 days, and these 7 days"):
+        SAMGEP(cv=0).fit(lasting(30)).predict(lasting(7))
+
+
+def test_the_model_is_plain_and_small(fitted):
+    def leaves(value):
+        if is_dataclass(value):
+            return [leaf for field in fields(value) for leaf in leaves(getattr(value, field.name))]
+        return [value]
+
+    for leaf in leaves(fitted.model_):
+        assert leaf is None or np.asarray(leaf).dtype.kind in "bifU"
+        assert max(np.shape(leaf), default=0) <= 25
+
+
+@both
+def test_an_onset_is_learned_from_the_last_visit_alone(method):
+    periods, truth, _ = simulate(500, n_labelled=200, onset=True)
+    last = np.isin(np.arange(len(truth)), periods.offsets[1:] - 1)
+    hidden, errors = periods.labels < 0, []
+    for given in (periods, periods.with_labels(np.where(last, periods.labels, -1))):
+        frame = SAMGEP(method, onset=True, cv=0).fit(given).predict(given)
+        assert_coherent(frame)
+        assert_allclose(frame["probability"], frame["expected_episodes"], atol=1e-9)
+        errors.append(np.mean((frame["cumulative_probability"] - truth)[hidden] ** 2))
+    assert errors[1] < 1.3 * errors[0] < truth.var()
+
+
+@both
+def test_weights_reach_the_fit_and_its_validation(method, cohort):
+    periods = cohort.periods
+    ill = np.add.reduceat(cohort.truth, periods.offsets[:-1], dtype=int) > 3
+    weights = np.where(ill & periods.labelled, 6.0, 1)
+    plain = SAMGEP(method, r=0, alpha=0, cv=2).fit(periods)
+    by_id = pd.Series(weights, periods.ids).iloc[::-1]
+    weighted = clone(plain).fit(periods, by_id)
+    means = [m.predict(periods, use_labels=False)["probability"].mean() for m in (plain, weighted)]
+    assert means[1] > means[0] + 0.03
+    assert weighted.held_out_["probability"].mean() > plain.held_out_["probability"].mean() + 0.03
+    labels, row_weights = periods.labels[periods.labels >= 0], weights.repeat(periods.lengths)
+    expected = auc(labels, weighted.held_out_["probability"], row_weights[periods.labels >= 0])
+    assert weighted.accuracy_.loc["auc", "estimate"] == pytest.approx(expected)
+
+
+def test_a_code_too_rare_for_a_random_sample_is_learned(monkeypatch):
+    table = simulate(5000, n_labelled=20, n_features=3, n_informative=1).periods.to_frame()
+    monkeypatch.setattr(training, "_SAMPLE_ROWS", 1000)
+    periods = read_periods(table.assign(rare=table["label"].fillna(0)))
+    assert SAMGEP(cv=0).fit(periods).feature_importance_.loc["rare", "weight"] > 0
+
+
+def test_a_weight_of_zero_leaves_a_patient_out(cohort):
+    periods, kept = cohort.periods, np.arange(250) % 3 > 0
+    weighted = SAMGEP(cv=0).fit(periods, kept * 5.0).predict(periods)
+    dropped = SAMGEP(cv=0).fit(periods.take(kept)).predict(periods)
+    assert_frame_equal(weighted, dropped)
+
+
+@both
+def test_embeddings_and_an_anchor_are_used(method, cohort):
+    plain = SAMGEP(method, cv=0).fit(cohort.periods).feature_importance_
+    for setting in ({"embeddings": cohort.embeddings}, {"anchor": "code_03"}):
+        importance = SAMGEP(method, cv=0, **setting).fit(cohort.periods).feature_importance_
+        assert not importance.equals(plain)
+    assert method == "auto" or importance.loc["code_03", "weight"] == 1
+
+
+@both
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda t: t.assign(constant=2, nothing=0, twin=t["target"]),
+        lambda t: t.iloc[:, :5],
+        lambda t: t.iloc[:, :4].assign(constant=2),
+        lambda t: t.assign(target=t["target"].where(t.index % 3 > 0), blank=np.nan),
+        lambda t: t.assign(period=t["period"] ** 2 - 2019),
+        lambda t: t[t["period"] == 0],
+        lambda t: t.assign(perfect=t["label"].fillna(0), utilization=1),
+        lambda t: t.assign(huge=1e12 + t.index * 0.5, tiny=t["target"] * 1e-12),
+        lambda t: t.assign(label=t["label"].where(t["period"] % 3 == 0)),
+        lambda t: t[t["id"].isin(t["id"][t["label"] == 1].unique()[:5])],
+    ],
+    ids=[
+        "singular",
+        "one feature",
+        "no signal",
+        "missing",
+        "gaps",
+        "one period",
+        "separable",
+        "scales",
+        "partial",
+        "five patients",
+    ],
+)
+def test_awkward_data_gives_coherent_results(method, spoil, cohort):
+    periods = read_periods(spoil(cohort.periods.to_frame()), utilization="utilization")
+    model = SAMGEP(method, cv=2).fit(periods)
+    assert_coherent(model.predict(periods))
+    assert_coherent(model.predict(periods, use_labels=False))
+    assert_coherent(model.held_out_)
+
+
+@both
+@pytest.mark.parametrize("onset", [False, True])
+def test_a_long_record_with_an_extreme_count(method, onset):
+    table = simulate(100, onset=onset).periods.to_frame()
+    long = table.sample(10_000, replace=True, random_state=0)
+    long = long.assign(id=1000, period=np.arange(10_000), label=pd.NA, utilization=2.0)
+    long.iloc[5000, 4] = 1_000_000
+    long = long.astype({"label": table["label"].dtype})
+    periods = read_periods(pd.concat([table, long]), utilization="utilization")
+    assert_coherent(SAMGEP(method, onset=onset, cv=0).fit(periods).predict(periods))
+
+
+def test_blanks_between_labels_stay_unknown(fitted, cohort):
+    patient = cohort.periods.take([np.argmax(cohort.periods.lengths == 4)])
+    probability = fitted.predict(patient.with_labels([0, -1, -1, 1]))["probability"]
+    assert list(probability[[0, 3]]) == [0, 1]
+    assert probability[[1, 2]].between(0, 1, "neither").all()
+
+
+def test_an_onset_that_ends_names_the_patient():
+    periods = simulate(onset=True).periods
+    patient = np.argmax(periods.lengths == 4)
+    labels = periods.labels.copy()
+    labels[periods.offsets[patient] :][:4] = 1, -1, 0, -1
+    periods = replace(periods, onset=False)
+    model = SAMGEP(onset=True, cv=0).fit(periods)
+    for call in (model.predict, model.fit):
+        with pytest.raises(InputError, match=f"patient {periods.ids[patient]},"):
+            call(periods.with_labels(labels))
+
+
+@pytest.mark.parametrize(
+    ("relabel", "message"),
+    [
+        (lambda labels, owner: np.full_like(labels, -1), "No period is labelled"),
+        (lambda labels, owner: labels * 0, "No case is labelled"),
+        (lambda labels, owner: labels * 0 + 1, "Only cases"),
+        (lambda labels, owner: np.where(owner < 4, owner % 2, -1), "Too few patients.*: 4"),
+        (lambda labels, owner: (owner == 0) * 1, "only one patient has a period labelled 1"),
+    ],
+)
+def test_too_few_labels(cohort, relabel, message):
+    periods = cohort.periods
+    labels = relabel(cohort.truth, np.arange(250).repeat(periods.lengths))
+    with pytest.raises(InputError, match=message):
+        SAMGEP().fit(periods.with_labels(labels))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"method": "best"},
+        {"r": 2},
+        {"alpha": "x"},
+        {"cv": 1},
+        {"penalty": 1},
+        {"anchor": "none"},
+        {"dimensions": 0},
+        {"random_state": -1},
+        {"onset": "no"},
+    ],
+)
+def test_bad_settings_are_named(cohort, setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        SAMGEP(**setting).fit(cohort.periods)
+
+
+def test_misuse_is_explained(fitted, cohort):
+    periods = cohort.periods
+    with pytest.raises(NotFittedError):
+        SAMGEP().predict(periods)
+    with pytest.raises(InputError, match="read_periods"):
+        SAMGEP().fit(periods.to_frame())
+    with pytest.raises(InputError, match="prediction must be"):
+        fitted.predict(periods, prediction="best")
+    with pytest.raises(InputError, match="3 values for 250 patients"):
+        SAMGEP().fit(periods, [1, 2, 3])
+    with pytest.raises(InputError, match="weight of patient 2 "):
+        SAMGEP().fit(periods, np.where(periods.ids == 2, -1, 1))
