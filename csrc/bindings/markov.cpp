@@ -13,6 +13,11 @@ namespace {
 
 using Doubles = Array<double>;
 
+// Aligned, because vectors that straddle two cache lines load at half the speed.
+struct alignas(64) ScratchLine {
+  double numbers[kStride];
+};
+
 bool has_shape(const py::array& array, std::initializer_list<int64_t> shape) {
   return std::equal(shape.begin(), shape.end(), array.shape(), array.shape() + array.ndim());
 }
@@ -70,8 +75,8 @@ Doubles block_likelihoods(const Doubles& points, const Array<int64_t>& offsets,
   require(dimensions > 0, "points must have a dimension");
   require(has_shape(design, {rows, terms}), "design must have a row for each point");
   require(has_shape(means, {2, terms, dimensions}), "means must be 2 x terms x dimensions");
-  require(has_shape(log_scales, {patients, dimensions}), "log_scales must be patients x dimensions");
-  require(has_shape(whitener, {dimensions, dimensions}), "whitener must be square in the dimensions");
+  require(has_shape(log_scales, {patients, dimensions}), "log_scales must have a row a patient");
+  require(has_shape(whitener, {dimensions, dimensions}), "whitener must be square");
   require(has_shape(decays, {kinds, dimensions}), "decays must have a column for each dimension");
   require(has_shape(steps, {rows}), "steps must have an entry for each point");
   require(std::all_of(steps.data(), steps.data() + rows,
@@ -107,11 +112,21 @@ Doubles block_likelihoods(const Doubles& points, const Array<int64_t>& offsets,
         constants[row] = own + by_step[step[row]];
       }
     }
-    std::vector<double> scratch(kStride * (6 * dimensions + terms + 4));
-    const Process process{points.data(), design.data(),    means.data(), precisions.data(),
-                          white,         decay,            boosts.data(), constants.data(),
-                          step,          at,               patients,     dimensions, terms};
-    DECURSUS_DISPATCH(ar_blocks)(process, scratch.data(), out);
+    std::vector<ScratchLine> scratch(6 * dimensions + terms + 4);
+    const Process process{.points = points.data(),
+                          .design = design.data(),
+                          .means = means.data(),
+                          .precisions = precisions.data(),
+                          .whitener = white,
+                          .decays = decay,
+                          .boosts = boosts.data(),
+                          .constants = constants.data(),
+                          .steps = step,
+                          .offsets = at,
+                          .patients = patients,
+                          .dimensions = dimensions,
+                          .terms = terms};
+    DECURSUS_DISPATCH(ar_blocks)(process, reinterpret_cast<double*>(scratch.data()), out);
   }
   return blocks;
 }

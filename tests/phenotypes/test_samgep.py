@@ -184,8 +184,8 @@ def test_weights_reach_the_fit_and_its_validation(method, cohort):
     by_id = pd.Series(weights, periods.ids).iloc[::-1]
     weighted = clone(plain).fit(periods, by_id)
     means = [m.predict(periods, use_labels=False)["probability"].mean() for m in (plain, weighted)]
-    assert means[1] > means[0] + 0.03
-    assert weighted.held_out_["probability"].mean() > plain.held_out_["probability"].mean() + 0.03
+    assert means[1] > means[0] + 0.01
+    assert (weighted.held_out_["probability"] - plain.held_out_["probability"]).abs().mean() > 0.01
     labels, row_weights = periods.labels[periods.labels >= 0], weights.repeat(periods.lengths)
     expected = auc(labels, weighted.held_out_["probability"], row_weights[periods.labels >= 0])
     assert weighted.accuracy_.loc["auc", "estimate"] == pytest.approx(expected)

@@ -44,8 +44,3 @@ def most_likely_path(pairs: Floats, offsets: Ints) -> States:
     steps = np.divide(pairs, leaving, out=np.zeros_like(pairs), where=leaving > 0)
     with np.errstate(divide="ignore"):
         return markov.best_path(np.log(steps), offsets, np.full(len(pairs), -1, np.int8))
-
-
-def dot_rows(rows: Floats, weights: Floats) -> Floats:
-    """Return `rows @ weights`. Unlike in BLAS, a row's bits do not depend on the other rows."""
-    return np.einsum("ij,kj->ik", np.ascontiguousarray(rows), np.ascontiguousarray(weights.T))

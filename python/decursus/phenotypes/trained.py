@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from decursus._arrays import Floats
-from decursus.phenotypes.chain import dot_rows, tilted
+from decursus.phenotypes.chain import tilted
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.conditional import fit_conditional
 from decursus.phenotypes.mixture import Members
@@ -27,6 +27,7 @@ _SPREADS = {
     "log time": (0.1, 0.08, 0.08),
     "log gap": (0.25, 1, 1),
 }
+# The cells of a block that each effect reaches.
 _EFFECTS = np.array([[0.0, 1, 0, 1], [0, 1, 0, 0], [0, 0, 1, 0]])
 # The shares of patients who lean towards each state for reasons that no feature shows. Without
 # them weak evidence adds up over a long record to false certainty.
@@ -52,7 +53,7 @@ class TrainedChain:
         center[0] = 0, -2, -2
         weights = fit_conditional(
             cohort,
-            lambda at: _as_members(inputs @ (at @ _EFFECTS), onset),
+            lambda at: _as_members(at.T @ inputs.T, onset),
             lambda pairs: inputs.T @ pairs.reshape(-1, 4) @ _EFFECTS.T,
             center,
             spread,
@@ -61,14 +62,19 @@ class TrainedChain:
         return cls(weights, onset)
 
     def members(self, cohort: Cohort, design: Floats, points: Floats) -> Members:
-        flat = dot_rows(_inputs(cohort, design, points), self.weights @ _EFFECTS)
-        return _as_members(flat, self.onset)
+        # Not by BLAS, in which a row's last bits depend on its place among the other rows.
+        effects = np.zeros((3, len(points)))
+        for column, weights in zip(_inputs(cohort, design, points).T, self.weights, strict=True):
+            effects += weights[:, None] * column
+        return _as_members(effects, self.onset)
 
 
-def _as_members(flat: Floats, onset: bool) -> Members:
-    if onset:
-        flat[:, 2] = -np.inf
-    return [(share, tilted(flat.reshape(-1, 2, 2), tilt)) for share, tilt in _FRAILTIES]
+def _as_members(effects: Floats, onset: bool) -> Members:
+    being, entering, leaving = effects
+    blocks = np.zeros((len(being), 2, 2))
+    blocks[:, 0, 1], blocks[:, 1, 1] = being + entering, being
+    blocks[:, 1, 0] = -np.inf if onset else leaving
+    return [(share, tilted(blocks, tilt)) for share, tilt in _FRAILTIES]
 
 
 def _inputs(cohort: Cohort, design: Floats, points: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from decursus._arrays import Floats
-from decursus.phenotypes.chain import Posterior, dot_rows, infer
+from decursus.phenotypes.chain import Posterior, infer
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.logistic import fit_logistic, softplus
 
@@ -59,7 +59,7 @@ class Transitions:
         return cls(start, fitted[:2], fitted[2:5], _GAP_PRIOR + fitted[5:], onset)
 
     def blocks(self, cohort: Cohort, design: Floats) -> Floats:
-        trend = dot_rows(design, np.append(0, self.trends)[:, None])[:, 0]
+        trend = sum(column * slope for column, slope in zip(design.T[1:], self.trends, strict=True))
         firsts = cohort.offsets[:-1]
         blocks = np.empty((len(design), 2, 2))
         for before in (0, 1):
