@@ -43,7 +43,7 @@ def against_hmmlearn(patients=20_000, length=25, dimensions=10):
     chain = GaussianChain.fit(some, covariates.design(some), points[: 200 * length], False, 1)
 
     def posteriors():
-        for block in cut_by_rows(np.full(patients, length), 20_000):
+        for block in cut_by_rows(np.full(patients, length), 10_000):
             part = cohort(block.stop - block.start, block.start)
             rows = points[block.start * length : block.stop * length]
             infer(chain.blocks(part, covariates.design(part), rows), part.offsets, part.no_labels)

@@ -17,7 +17,7 @@ from decursus.phenotypes.mixture import Members, Mixture
 from decursus.phenotypes.trained import TrainedChain
 
 Result = TypeVar("Result")
-_ROWS_PER_BLOCK = 20_000
+_ROWS_PER_BLOCK = 10_000
 
 
 @dataclass(frozen=True, eq=False)
