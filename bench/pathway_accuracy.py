@@ -54,7 +54,8 @@ def main(shared: Path, seeds: range) -> None:
             templates = planted_module(shared).SURGERY
             exact = np.mean([has_the_templates_events(fit, t, templates) for fit, _, t in fits])
             check("easy: every average has exactly its template's events", exact, least=1)
-        found = [dc.PathwayClustering().fit(e).n_clusters_ == len(set(t)) for e, t in cohorts]
+        chosen = [dc.PathwayClustering(n_jobs=1).fit(events).n_clusters_ for events, _ in cohorts]
+        found = np.equal(chosen, [len(set(truth)) for _, truth in cohorts])
         least = 0.9 if name in ("easy", "medium", "order") else None
         check(f"{name}: k=auto finds the true k", np.mean(found), least=least)
 

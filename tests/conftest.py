@@ -16,6 +16,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if "simd_level" in item.fixturenames or "bindings" in item.path.name:
+        item.add_marker("kernel")
+
+
 @pytest.fixture(params=_core.simd_levels())
 def simd_level(request):
     """Run the test once at each instruction level that the machine has."""
@@ -36,3 +41,16 @@ def command(capsys):
         return SimpleNamespace(status=stop.value.code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A Dask client of two worker processes on loopback."""
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected

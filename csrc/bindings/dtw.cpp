@@ -28,13 +28,23 @@ Array<T> as_array(const std::vector<T>& values) {
   return Array<T>(std::ssize(values), values.data());
 }
 
-Metric make_metric(double time_scale, double drop_cost, double max_gap, double type_weight,
-                   int64_t band) {
+Metric checked_metric(double time_scale, double drop_cost, double max_gap, double type_weight,
+                      std::optional<int64_t> given_band) {
+  const int64_t band = given_band.value_or(kNoBand);
   require(time_scale >= 1 / kLargest && time_scale <= kLargest, "time_scale is out of range");
   require(type_weight >= 0 && type_weight <= kLargest, "type_weight is out of range");
   require(drop_cost >= 0 && max_gap >= 0 && band >= 0, "the metric's settings cannot be negative");
-  return {time_scale, drop_cost, max_gap, type_weight, band};
+  return make_metric(time_scale, drop_cost, max_gap, type_weight, band);
 }
+
+using MetricState = std::tuple<double, double, double, double, int64_t>;
+
+MetricState state_of(const Metric& metric) {
+  const double max_gap = metric.gap_applies ? metric.reach : HUGE_VAL;
+  return {metric.time_scale, metric.drop_cost, max_gap, metric.type_weight, metric.band};
+}
+
+Metric metric_from(MetricState state) { return std::apply(checked_metric, state); }
 
 Sequences make_sequences(int32_t types, const Array<int64_t>& offsets, const Array<double>& times,
                          const Array<int32_t>& codes, const std::optional<Array<int64_t>>& entries,
@@ -57,8 +67,8 @@ Sequences make_sequences(int32_t types, const Array<int64_t>& offsets, const Arr
     for (int64_t event = 0; event < times.size(); ++event) {
       const auto first = made.codes.begin() + made.entries[event];
       const auto last = made.codes.begin() + made.entries[event + 1];
-      require(std::adjacent_find(first, last, std::greater_equal()) == last,
-              "an event's codes must rise");
+      require(first < last && std::adjacent_find(first, last, std::greater_equal()) == last,
+              "an event needs codes, and they must rise");
     }
   } else {
     require(codes.size() == times.size(), "each event needs a code");
@@ -66,14 +76,16 @@ Sequences make_sequences(int32_t types, const Array<int64_t>& offsets, const Arr
   for (int64_t index = 0; index < made.size(); ++index) {
     const SequenceView sequence = made[index];
     require(sequence.length <= INT32_MAX, "a sequence is too long");
-    require(std::is_sorted(sequence.times, sequence.times + sequence.length), "times must not fall");
+    require(std::is_sorted(sequence.times, sequence.times + sequence.length),
+            "times must not fall");
   }
   return made;
 }
 
 std::vector<int64_t> chosen(const Array<int64_t>& indices, const Sequences& among) {
   std::vector<int64_t> checked = copied(indices);
-  for (const int64_t index : checked) require(0 <= index && index < among.size(), "no such sequence");
+  for (const int64_t index : checked)
+    require(0 <= index && index < among.size(), "no such sequence");
   return checked;
 }
 
@@ -86,7 +98,8 @@ std::vector<SequenceView> views(const Array<int64_t>& indices, const Sequences& 
 std::vector<double> checked_weights(const Array<double>& weights, int64_t count) {
   std::vector<double> checked = copied(weights);
   require(weights.size() == count, "each sequence needs a weight");
-  for (const double weight : checked) require(0 < weight && weight <= kLargest, "a weight is out of range");
+  for (const double weight : checked)
+    require(0 < weight && weight <= kLargest, "a weight is out of range");
   return checked;
 }
 
@@ -105,7 +118,7 @@ void fill_rectangle(const Metric& metric, const Sequences& of_rows, const Array<
   double* const cells = out.mutable_data();
   py::gil_scoped_release release;
   fill_tile(metric, of_rows, row_list, of_columns, column_list, false,
-            [=](int64_t row, int64_t column, double value) { cells[row * width + column] = value; });
+            [=](int64_t row, int64_t column) { return cells + row * width + column; });
 }
 
 void fill_condensed(const Metric& metric, const Sequences& sequences, const Array<int64_t>& rows,
@@ -113,10 +126,11 @@ void fill_condensed(const Metric& metric, const Sequences& sequences, const Arra
   double* const cells = condensed_for(out, sequences);
   const auto row_list = chosen(rows, sequences), column_list = chosen(columns, sequences);
   const int64_t count = sequences.size();
+  double unused = 0;
   py::gil_scoped_release release;
   fill_tile(metric, sequences, row_list, sequences, column_list, row_list == column_list,
-            [=](int64_t row, int64_t column, double value) {
-              if (row != column) cells[condensed_index(count, row, column)] = value;
+            [&](int64_t row, int64_t column) {
+              return row == column ? &unused : cells + condensed_index(count, row, column);
             });
 }
 
@@ -143,9 +157,8 @@ py::tuple align(const Metric& metric, const Sequences& query, const Sequences& s
 }
 
 py::tuple mean_sequences(const Metric& metric, const Sequences& starts, const Sequences& sequences,
-                         const Array<int64_t>& groups,
-                         const Array<int64_t>& members, const Array<double>& weights, int steps,
-                         double least_support) {
+                         const Array<int64_t>& groups, const Array<int64_t>& members,
+                         const Array<double>& weights, int steps, double least_support) {
   require(count_runs(groups, members.size()) == starts.size(), "each group needs a start");
   const auto averaged = views(members, sequences);
   const auto cuts = copied(groups);
@@ -202,9 +215,12 @@ Array<double> merge(SharedHierarchy& shared, int64_t merges) {
 
 void bind_dtw(py::module_ module) {
   using py::arg;
-  py::class_<Metric>(module, "Metric").def(py::init(&make_metric));
+  py::class_<Metric>(module, "Metric")
+      .def(py::init(&checked_metric))
+      .def(py::pickle(&state_of, &metric_from));
   py::class_<Sequences>(module, "Sequences").def(py::init(&make_sequences));
-  module.def("fill_rectangle", &fill_rectangle, arg(), arg(), arg(), arg(), arg(), arg().noconvert());
+  module.def("fill_rectangle", &fill_rectangle, arg(), arg(), arg(), arg(), arg(),
+             arg().noconvert());
   module.def("fill_condensed", &fill_condensed, arg(), arg(), arg(), arg(), arg().noconvert());
   module.def("align", &align);
   module.def("mean_sequences", &mean_sequences);

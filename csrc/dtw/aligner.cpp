@@ -45,7 +45,7 @@ void Aligner::align(const SequenceView& query, std::span<const SequenceView> seq
     const size_t used = std::min<size_t>(lanes_, count - first);
     SequenceView group[kMostLanes];
     for (size_t lane = 0; lane < used; ++lane) group[lane] = sequences[order_[first + lane]];
-    packed_.fill({group, used}, lanes_);
+    pack({group, used}, packed_);
 
     Sweep sweep = prepare(query, packed_);
     const int64_t cells = find_windows_(sweep, windows_.data());
@@ -62,7 +62,7 @@ void Aligner::align(const SequenceView& query, std::span<const SequenceView> seq
     for (size_t lane = 0; lane < used; ++lane) {
       const int64_t index = order_[first + lane], begin = std::ssize(out.matches);
       if (std::isfinite(distances_[lane])) {
-        backtrace(static_cast<int>(lane), group[lane].length, out.matches);
+        backtrace(static_cast<int>(lane), out.matches);
       }
       std::reverse(out.matches.begin() + begin, out.matches.end());
       out.distances[index] = distances_[lane];
@@ -71,9 +71,9 @@ void Aligner::align(const SequenceView& query, std::span<const SequenceView> seq
   }
 }
 
-void Aligner::backtrace(int lane, int64_t length, std::vector<Match>& matches) const {
+void Aligner::backtrace(int lane, std::vector<Match>& matches) const {
   enum { kBest, kRowKept, kColumnKept } table = kBest;
-  int64_t row = std::ssize(windows_) - 1, column = length - 1;
+  int64_t row = std::ssize(windows_) - 1, column = INT64_MAX;
   while (row >= 0 && column >= 0) {
     const Window& window = windows_[row];
     column = std::min(column, window.end - 1);
@@ -90,7 +90,7 @@ void Aligner::backtrace(int lane, int64_t length, std::vector<Match>& matches) c
     } else if (table == kBest || (table == kColumnKept && !chose(choices.column_matches))) {
       --row;
     } else {
-      matches.push_back({static_cast<int32_t>(row), static_cast<int32_t>(column)});
+      matches.push_back({static_cast<int32_t>(row), packed_.event_at(column, lane)});
       table = chose(choices.match_opens)       ? kBest
               : chose(choices.match_keeps_row) ? kRowKept
                                                : kColumnKept;

@@ -32,6 +32,10 @@ class Aligner {
 
   int lanes() const { return lanes_; }
 
+  void pack(std::span<const SequenceView> sequences, Packed& packed) const {
+    packed.fill(sequences, lanes_, metric_);
+  }
+
   // One distance per lane, valid until the next call.
   const double* distances(const SequenceView& query, const Packed& packed);
 
@@ -40,7 +44,7 @@ class Aligner {
 
  private:
   Sweep prepare(const SequenceView& query, const Packed& packed);
-  void backtrace(int lane, int64_t length, std::vector<Match>& matches) const;
+  void backtrace(int lane, std::vector<Match>& matches) const;
 
   const Metric metric_;
   const int lanes_;

@@ -55,7 +55,7 @@ void Hierarchy::pack(Group& group) {
     sequences[lane] = slots_[group.slots[lane]].sequence;
     slots_[group.slots[lane]].group = &group - groups_.data();
   }
-  group.packed.fill({sequences, group.slots.size()}, aligner_.lanes());
+  aligner_.pack({sequences, group.slots.size()}, group.packed);
 }
 
 // Packs like with like: mixtures cost more than single types, and short lanes wait for long ones.
@@ -69,7 +69,8 @@ void Hierarchy::regroup() {
   groups_.resize((order.size() + lanes - 1) / lanes);
   for (size_t first = 0; first < order.size(); first += lanes) {
     Group& group = groups_[first / lanes];
-    group.slots.assign(order.begin() + first, order.begin() + std::min(first + lanes, order.size()));
+    group.slots.assign(order.begin() + first,
+                       order.begin() + std::min(first + lanes, order.size()));
     pack(group);
   }
   grouped_at_ = remaining();

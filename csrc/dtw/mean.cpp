@@ -39,7 +39,8 @@ Sequences Averager::average(const SequenceView& start, std::span<const SequenceV
   Sequences current = step(start, members, weights, least_support);
   for (int done = 1; done < steps; ++done) {
     Sequences next = step(current[0], members, weights, least_support);
-    if (next.times == current.times && next.codes == current.codes && next.shares == current.shares) {
+    if (next.times == current.times && next.codes == current.codes &&
+        next.shares == current.shares) {
       break;
     }
     current = std::move(next);
@@ -67,7 +68,8 @@ Sequences Averager::step(const SequenceView& current, std::span<const SequenceVi
     const std::vector<Matched>& matched = matched_[event];
     double support = 0, total = 0, delay = 0;
     for (size_t k = 0; k < matched.size(); ++k) {
-      if (k == 0 || matched[k].member != matched[k - 1].member) support += weights[matched[k].member];
+      if (k == 0 || matched[k].member != matched[k - 1].member)
+        support += weights[matched[k].member];
     }
     if (matched.empty() || support < needed) continue;
 

@@ -28,13 +28,19 @@ using AlignedDoubles = std::vector<double, LineAllocator<double>>;
 class Packed {
  public:
   // Lanes beyond the sequences given are left empty.
-  void fill(std::span<const SequenceView> sequences, int lanes);
+  void fill(std::span<const SequenceView> sequences, int lanes, const Metric& metric);
   Pack view() const;
+  int32_t event_at(int64_t column, size_t lane) const { return events_[column * lanes_ + lane]; }
 
  private:
-  void fill_mixtures(std::span<const SequenceView> sequences, int lanes);
+  static constexpr int32_t kGap = -1;
 
-  int64_t lengths_[kMostLanes] = {};
+  void stagger(std::span<const SequenceView> sequences, double reach);
+  void fill_mixtures(std::span<const SequenceView> sequences);
+
+  int lanes_ = 1;
+  double lengths_[kMostLanes] = {};
+  std::vector<int32_t> events_;
   AlignedDoubles times_, labels_, shares_, norms_;
   std::vector<double> earliest_, latest_;
   std::vector<int32_t> codes_;

@@ -21,7 +21,8 @@ struct Sequences {
 
   SequenceView operator[](int64_t index) const {
     const int64_t first = offsets[index], length = offsets[index + 1] - first;
-    if (entries.empty()) return {length, times.data() + first, codes.data() + first, nullptr, nullptr};
+    if (entries.empty())
+      return {length, times.data() + first, codes.data() + first, nullptr, nullptr};
     return {length, times.data() + first, codes.data(), entries.data() + first, shares.data()};
   }
 };

@@ -7,10 +7,19 @@
 
 namespace decursus {
 
+inline constexpr int64_t kNoBand = INT64_MAX;
+
+// Made by `make_metric`.
 struct Metric {
-  double time_scale, drop_cost, max_gap, type_weight;
+  double time_scale, drop_cost, type_weight;
   int64_t band;
+  double reach;      // no longer delay is allowed, or cheaper than two drops
+  bool gap_applies;  // a longer delay could pay, so it must be forbidden cell by cell
+  bool prepaid;      // see sweep_kernel.cpp
 };
+
+Metric make_metric(double time_scale, double drop_cost, double max_gap, double type_weight,
+                   int64_t band);
 
 // One timed sequence. Times never fall.
 struct SequenceView {
@@ -23,11 +32,11 @@ struct SequenceView {
   const double* shares;
 };
 
-// Up to one sequence per lane, interleaved: column j holds event j of each.
+// Up to one sequence per lane, interleaved: a column holds the next event of each, or a gap.
 struct Pack {
   int64_t columns;
-  const int64_t* lengths;
-  const double* times;     // infinite past a sequence's end, where nothing can match
+  const double* lengths;
+  const double* times;     // infinite in a gap, where nothing can match
   const double* earliest;  // per column, over the lanes
   const double* latest;    // per column, over the lanes and the columns before
   const double* labels;    // codes as doubles, to compare in the same registers

@@ -8,30 +8,21 @@
 // It is normally run "prepaid": every event is charged its drop in advance, and refunded when it
 // is first matched. A cell where nothing can match then changes nothing, so skipping it gives the
 // same bits whichever sequences share the pack.
-#include "dtw/sweep.h"
-
 #include <cfloat>
 #include <cmath>
 
+#include "dtw/sweep.h"
 #include "simd/lanes.h"
 
 namespace decursus::DECURSUS_LEVEL {
 namespace {
 
 constexpr double kInfinity = HUGE_VAL;
-// Above this, refunds would swamp the digits of the match costs.
-constexpr double kLargestPrepaidDrop = 1e3;
-
-// The longest delay at which a match is allowed and can be cheaper than two drops.
-double reach_of(const Metric& metric) {
-  const double paying = 2 * metric.drop_cost * metric.time_scale;
-  return metric.max_gap < paying ? metric.max_gap : paying;
-}
 
 // Moves a window on from the row before.
-inline void advance(Window& window, const Sweep& sweep, int64_t row, double reach) {
+inline void advance(Window& window, const Sweep& sweep, int64_t row) {
   const Pack& pack = sweep.pack;
-  const double time = sweep.query.times[row];
+  const double time = sweep.query.times[row], reach = sweep.metric.reach;
   const int64_t band = sweep.metric.band;
   while (window.begin < pack.columns &&
          (time - pack.latest[window.begin] > reach || row - window.begin > band)) {
@@ -59,59 +50,68 @@ struct OneTypeCost {
   }
 };
 
-// The same, where a match across types costs nothing extra or never pays: no square root.
-struct DelayCost : OneTypeCost {
-  DelayCost(const Sweep& sweep, int64_t row) : OneTypeCost(sweep, row) {
-    mismatch = splat(sweep.metric.type_weight == 0 ? 0 : kInfinity);
-  }
+// The same, where a match across types never pays: no square root.
+struct SameTypeCost : OneTypeCost {
+  using OneTypeCost::OneTypeCost;
   Lanes operator()(int64_t column, Lanes delay) const {
-    return load(labels + column * kLanes) == label ? delay : delay + mismatch;
+    return load(labels + column * kLanes) == label ? magnitude(delay) : splat(kInfinity);
   }
 };
 
-// Either event is a distribution. The query's is spread over `query_shares` for its row, so
-// a match looks up one number per type of the other event.
+// Either event is a distribution. A match looks up, for each type of the pack's event, its share
+// in the query's: in registers where that has up to two types, and otherwise in `query_shares`.
+template <bool kMixedPack>
 struct MixtureCost {
   const Pack pack;
   double* const query_shares;
   const int32_t *first, *last;
-  Lanes norm, weight;
+  Lanes norm, weight, first_label, first_share, last_label, last_share;
   MixtureCost(const Sweep& sweep, int64_t row)
-      : pack(sweep.pack), query_shares(sweep.query_shares), weight(splat(sweep.metric.type_weight)) {
+      : pack(sweep.pack),
+        query_shares(sweep.query_shares),
+        weight(splat(sweep.metric.type_weight)) {
     const SequenceView& query = sweep.query;
     first = query.codes + (query.entries ? query.entries[row] : row);
-    last = query.codes + (query.entries ? query.entries[row + 1] : row + 1);
+    last = query.codes + (query.entries ? query.entries[row + 1] : row + 1) - 1;
     double squares = 0;
-    for (const int32_t* code = first; code < last; ++code) {
+    for (const int32_t* code = first; code <= last; ++code) {
       const double share = query.entries ? query.shares[code - query.codes] : 1;
       query_shares[*code] = share;
       squares += share * share;
     }
     norm = splat(squares);
+    first_label = splat(*first), first_share = splat(query_shares[*first]);
+    last_label = splat(*last), last_share = splat(query_shares[*last]);
   }
   ~MixtureCost() {
-    for (const int32_t* code = first; code < last; ++code) query_shares[*code] = 0;
+    for (const int32_t* code = first; code <= last; ++code) query_shares[*code] = 0;
+  }
+  Lanes share_of(int64_t entry) const {
+    if (last - first > 1) return gather(query_shares, pack.codes + entry * kLanes);
+    const Lanes labels = load(pack.labels + entry * kLanes);
+    return labels == first_label ? first_share : labels == last_label ? last_share : Lanes{};
   }
   Lanes operator()(int64_t column, Lanes delay) const {
     Lanes overlap{}, other = splat(1);
-    if (pack.entries) {
-      for (int64_t k = pack.entries[column]; k < pack.entries[column + 1]; ++k) {
-        overlap += gather(query_shares, pack.codes + k * kLanes) * load(pack.shares + k * kLanes);
+    if constexpr (kMixedPack) {
+      for (int64_t entry = pack.entries[column]; entry < pack.entries[column + 1]; ++entry) {
+        overlap += share_of(entry) * load(pack.shares + entry * kLanes);
       }
       other = load(pack.norms + column * kLanes);
     } else {
-      overlap = gather(query_shares, pack.codes + column * kLanes);
+      overlap = share_of(column);
     }
     return root(delay * delay + weight * magnitude((norm + other) - (overlap + overlap)));
   }
 };
 
-template <class Cost, bool kPrepaid, bool kTraced>
+template <class Cost, bool kPrepaid, bool kGap, bool kTraced>
 void recur(const Sweep& sweep) {
   const Pack pack = sweep.pack;
   const int64_t rows = sweep.query.length;
-  const double drop_cost = sweep.metric.drop_cost, reach = reach_of(sweep.metric);
-  const Lanes drop = splat(drop_cost), never = splat(kInfinity), reaches = splat(reach);
+  const double drop_cost = sweep.metric.drop_cost;
+  const Lanes drop = splat(drop_cost), never = splat(kInfinity),
+              reaches = splat(sweep.metric.reach);
   const Lanes per_time = splat(1 / sweep.metric.time_scale);
   const auto dropped = [drop](Lanes cost) { return kPrepaid ? cost : cost + drop; };
   const auto refunded = [drop](Lanes cost) { return kPrepaid ? cost - drop : cost; };
@@ -138,7 +138,7 @@ void recur(const Sweep& sweep) {
     if constexpr (kTraced) {
       window = sweep.windows[row];
     } else {
-      advance(window, sweep, row, reach);
+      advance(window, sweep, row);
     }
     begin = every_cell ? 0 : window.begin;
     const int64_t end = every_cell ? pack.columns : window.end;
@@ -151,9 +151,10 @@ void recur(const Sweep& sweep) {
 
     for (int64_t column = begin; column < end; ++column) {
       const bool inside = kPrepaid || (window.begin <= column && column < window.end);
-      const Lanes delay = magnitude(time - load(pack.times + column * kLanes));
+      const Lanes delay = time - load(pack.times + column * kLanes);
       Lanes cost = inside ? cost_at(column, delay * per_time) : never;
-      cost = refunded(delay <= reaches ? cost : never);
+      if constexpr (kGap) cost = magnitude(delay) <= reaches ? cost : never;
+      cost = refunded(cost);
 
       const Lanes above = load(best_at(column)), column_kept = load(kept_at(column));
       const Lanes opening = refunded(diagonal);
@@ -176,26 +177,29 @@ void recur(const Sweep& sweep) {
     }
   }
 
-  for (int lane = 0; lane < kLanes; ++lane) {
-    const int64_t last = pack.lengths[lane] - 1;
-    if constexpr (kPrepaid) {
-      const double events = static_cast<double>(rows + last + 1), charged = events * drop_cost;
-      const double distance = charged + best_at(ready - 1)[lane];
-      // What is left when the refunds cancel the charge is rounding, not distance.
-      sweep.distances[lane] = distance > charged * events * DBL_EPSILON ? distance : 0;
-    } else {
+  if constexpr (kPrepaid) {
+    const Lanes events = load(pack.lengths) + static_cast<double>(rows), charged = events * drop;
+    const Lanes distances = charged + load(best_at(ready - 1));
+    // What is left when the refunds cancel the charge is rounding, not distance.
+    store(sweep.distances, distances > charged * events * DBL_EPSILON ? distances : Lanes{});
+  } else {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const int64_t last = static_cast<int64_t>(pack.lengths[lane]) - 1;
       sweep.distances[lane] = begin - 1 <= last && last < ready ? best_at(last)[lane] : kInfinity;
     }
   }
 }
 
+template <class Cost, bool kTraced>
+void recur_as(const Sweep& sweep) {
+  if (!sweep.metric.prepaid) return recur<Cost, false, true, kTraced>(sweep);
+  if (sweep.metric.gap_applies) return recur<Cost, true, true, kTraced>(sweep);
+  recur<Cost, true, false, kTraced>(sweep);
+}
+
 template <class Cost>
 void recur_with(const Sweep& sweep) {
-  if (sweep.metric.drop_cost <= kLargestPrepaidDrop) {
-    sweep.choices ? recur<Cost, true, true>(sweep) : recur<Cost, true, false>(sweep);
-  } else {
-    sweep.choices ? recur<Cost, false, true>(sweep) : recur<Cost, false, false>(sweep);
-  }
+  sweep.choices ? recur_as<Cost, true>(sweep) : recur_as<Cost, false>(sweep);
 }
 
 }  // namespace
@@ -203,10 +207,9 @@ void recur_with(const Sweep& sweep) {
 int dtw_lanes() { return kLanes; }
 
 int64_t find_windows(const Sweep& sweep, Window* windows) {
-  const double reach = reach_of(sweep.metric);
   Window window{};
   for (int64_t row = 0; row < sweep.query.length; ++row) {
-    advance(window, sweep, row, reach);
+    advance(window, sweep, row);
     windows[row] = window;
     window.choices += window.end - window.begin;
   }
@@ -215,10 +218,12 @@ int64_t find_windows(const Sweep& sweep, Window* windows) {
 
 void run_sweep(const Sweep& sweep) {
   const double weight = sweep.metric.type_weight, drop = sweep.metric.drop_cost;
-  if (sweep.query.entries || sweep.pack.entries) {
-    recur_with<MixtureCost>(sweep);
-  } else if (weight == 0 || weight >= 2 * drop * drop) {
-    recur_with<DelayCost>(sweep);
+  if (sweep.pack.entries) {
+    recur_with<MixtureCost<true>>(sweep);
+  } else if (sweep.query.entries) {
+    recur_with<MixtureCost<false>>(sweep);
+  } else if (weight >= 2 * drop * drop) {
+    recur_with<SameTypeCost>(sweep);
   } else {
     recur_with<OneTypeCost>(sweep);
   }

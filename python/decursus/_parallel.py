@@ -1,35 +1,57 @@
-"""The one place that runs work on threads, and that reports its progress."""
+"""The one place that runs work on threads or on a Dask cluster, and that reports its progress.
 
+Callers cut work by the data alone and draw random numbers beforehand, and results come back in
+order, so that nothing depends on the workers.
+"""
+
+import io
 import os
+import pickle
+import sys
 import threading
+import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from decursus.errors import InputError
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 Block = TypeVar("Block")
 Result = TypeVar("Result")
-Jobs = int | None
+Jobs: TypeAlias = "int | Client | None"
 
 # Given a label and a number of steps, opens a display and yields the call that advances it.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 _worker = threading.local()
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+def is_cluster(n_jobs: object) -> bool:
+    """Whether this is a Dask client. Dask is optional, and slow to import."""
+    return "distributed" in sys.modules and isinstance(n_jobs, sys.modules["distributed"].Client)
 
 
 def count_threads(n_jobs: Jobs) -> int:
-    """Return the threads to use: every usable core for None or -1, all but one for -2."""
+    """Return the threads to use here: every core for None, -1 or a client, all but one for -2."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if n_jobs == 0:
-        raise InputError("The number of jobs cannot be 0. Give 1 or more, or -1 for every core.")
-    n_jobs = n_jobs or -1
-    return n_jobs if n_jobs > 0 else max((cores or 1) + 1 + n_jobs, 1)
+    if n_jobs is None or is_cluster(n_jobs):
+        n_jobs = -1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(
+            f"The number of jobs cannot be {n_jobs!r}. Give 1 or more, or -1 for every core."
+        )
+    return int(n_jobs) if int(n_jobs) > 0 else max((cores or 1) + 1 + int(n_jobs), 1)
 
 
 def run_blocks(
@@ -38,27 +60,50 @@ def run_blocks(
     n_jobs: Jobs = None,
     label: str | None = None,
 ) -> Iterator[Result]:
-    """Yield `work(block)` for each block, in order, with few results held at a time.
+    """Yield `work(block)` for each block, on this machine, with few results held at a time.
 
-    Callers size blocks from the data (about 50 ms each, which keeps Ctrl-C prompt) and draw random
-    numbers beforehand, so that nothing depends on `n_jobs`. A call from inside a block runs in
-    that block's thread. A `label` gives the work a progress bar in the command.
+    Blocks of about 50 ms keep Ctrl-C prompt. A call from inside a block runs in that block's
+    thread. A `label` gives the work a progress bar in the command.
     """
     threads = min(count_threads(n_jobs), len(blocks))
     if threads > 1 and not hasattr(_worker, "stop"):
-        results = _on_threads(work, blocks, threads)
-    else:
-        results = _in_turn(work, blocks)
-    show = progress.get()
-    with show(label, len(blocks)) if show and label else nullcontext(lambda: None) as advance:
-        for result in results:
-            advance()
-            yield result
+        return _shown(_on_threads(work, blocks, threads), label, len(blocks))
+    return _shown(_in_turn(work, blocks), label, len(blocks))
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
+def run_tasks(
+    work: Callable[[Block], Result],
+    tasks: Sequence[Block],
+    n_jobs: Jobs = None,
+    label: str | None = None,
+) -> Iterator[Result]:
+    """As `run_blocks`, but on the cluster if `n_jobs` is a Dask client.
+
+    A task should outweigh Dask's 10 ms, and must be safe to repeat after a worker is lost. What
+    `work` refers to is copied to each worker, with the client replaced by one thread.
+    """
+    if is_cluster(n_jobs):
+        return _shown(_on_cluster(work, tasks, n_jobs), label, len(tasks))
+    return run_blocks(work, tasks, n_jobs, label)
+
+
+def check_interrupted() -> None:
+    """End a long block whose caller has stopped, as on Ctrl-C."""
+    if hasattr(_worker, "stop") and _worker.stop.is_set():
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """Keep BLAS on one thread: its sums would depend on the cores, and it would crowd our own."""
-    return thread_pools().limit(limits=1, user_api="blas")
+    # The limit is the whole process's, so the last of overlapping holders restores the first's.
+    with _blas_lock:
+        _blas_limits.append(thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
 
 
 @cache
@@ -70,31 +115,78 @@ def thread_pools() -> Any:
     return ThreadpoolController()
 
 
-def check_interrupted() -> None:
-    """End a long block whose caller has stopped, as on Ctrl-C."""
-    if hasattr(_worker, "stop") and _worker.stop.is_set():
-        raise KeyboardInterrupt
+def _shown(results: Generator[Result], label: str | None, steps: int) -> Iterator[Result]:
+    show = progress.get()
+    bar = show(label, steps) if show and label else nullcontext(lambda: None)
+    with bar as advance, closing(results):
+        for result in results:
+            advance()
+            yield result
 
 
-def _in_turn(work: Callable[[Block], Result], blocks: Sequence[Block]) -> Iterator[Result]:
+def _in_turn(work: Callable[[Block], Result], blocks: Sequence[Block]) -> Generator[Result]:
     for block in blocks:
         check_interrupted()
         yield work(block)
 
 
-def _on_threads(
-    work: Callable[[Block], Result], blocks: Sequence[Block], threads: int
-) -> Iterator[Result]:
-    stop = threading.Event()
-    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "stop", stop))
-    pending: deque[Future[Result]] = deque()
+def _in_order(submit: Callable[[Block], Any], blocks: Sequence[Block], ahead: int) -> Iterator[Any]:
+    pending: deque[Any] = deque()
     try:
         for block in blocks:
-            pending.append(pool.submit(work, block))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
+            pending.append(submit(block))
+            if len(pending) > ahead:
+                yield pending[0].result()
+                pending.popleft()
         while pending:
-            yield pending.popleft().result()
+            yield pending[0].result()
+            pending.popleft()
     finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
+        for future in pending:
+            future.cancel()
+
+
+def _on_threads(
+    work: Callable[[Block], Result], blocks: Sequence[Block], threads: int
+) -> Generator[Result]:
+    stop = threading.Event()
+    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "stop", stop)) as pool:
+        try:
+            yield from _in_order(lambda block: pool.submit(work, block), blocks, 4 * threads)
+        finally:
+            stop.set()
+
+
+def _on_cluster(
+    work: Callable[[Block], Result], tasks: Sequence[Block], client: Any
+) -> Generator[Result]:
+    # A task rather than scattered data, which Dask could not make again if its worker died.
+    shipped = client.submit(bytes, _without_client(work), key=f"decursus-{uuid.uuid4().hex}")
+    ahead = 4 * max(sum(client.nthreads().values()), 1)
+    yield from _in_order(
+        lambda task: client.submit(_run_task, shipped, _without_client(task), pure=False),
+        tasks,
+        ahead,
+    )
+
+
+def _without_client(value: object) -> bytes:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, part: object) -> Any:
+            return (int, (1,)) if is_cluster(part) else super().reducer_override(part)
+
+    with io.BytesIO() as file:
+        Pickler(file).dump(value)
+        return file.getvalue()
+
+
+def _run_task(work: bytes, task: bytes) -> Any:
+    # The worker's own threads are its parallelism, so blocks inside a task run in turn.
+    _worker.stop = threading.Event()
+    try:
+        with one_blas_thread():
+            return pickle.loads(work)(pickle.loads(task))
+    finally:
+        del _worker.stop

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from decursus import DropDTW, Events, InputError, _core
 from decursus.pathways import matrices
+from decursus.pathways.conversion import on_shared_codes
+from decursus.pathways.matching import Group
 from reference import dtw as reference
 from reference.timelines import either, metrics, parse, plain
 
@@ -98,11 +100,30 @@ def test_matrix_entries_equal_single_calls(simd_level, cohort, metric):
         assert metric.cdist(cohort, cohort[:3]).tolist() == rectangle
 
 
+@pytest.mark.parametrize("metric", [DropDTW(2), DropDTW(9, 0.3, 4), DropDTW(1, type_weight=2)])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_long_sequences_at_different_paces_share_lanes(simd_level, metric, mixed):
+    rng = np.random.default_rng(1)
+    kinds = [{"A": 0.5, "B": 0.5}, {"C": 1.0}, {"A": 0.2, "C": 0.8}] if mixed else list("ABC")
+    cohort = [
+        [(kinds[rng.integers(3)], time) for time in rng.exponential(pace, n).cumsum()]
+        for pace, n in zip(rng.uniform(0.5, 4, 10), rng.integers(30, 70, 10), strict=True)
+    ]
+    expected = [reference.distance(cohort[0], other, metric) for other in cohort]
+    assert metric.cdist(cohort, cohort[:1])[:, 0].tolist() == close(expected)
+    _, (members, centre) = on_shared_codes(cohort, cohort[:1])
+    found = Group(members, np.ones(10), np.ones(10), metric).match(centre)
+    for at, other in enumerate(cohort):
+        own = found.member == at
+        pairs = list(zip(found.step[own], found.row[own] - members.offsets[at], strict=True))
+        assert pairs == metric.align(cohort[0], other).pairs
+
+
 def random_cohort(patients, seed=0):
     rng = np.random.default_rng(seed)
     return Events.from_sequences(
         zip(rng.choice(list("EDCBA"), n), rng.integers(0, 40, n) / 3, strict=True)
-        for n in rng.integers(0, 30, patients)
+        for n in rng.integers(0, 70, patients)
     )
 
 

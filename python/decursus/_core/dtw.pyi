@@ -2,7 +2,13 @@ from decursus._arrays import Codes, Floats, Ints
 
 class Metric:
     def __init__(
-        self, time_scale: float, drop_cost: float, max_gap: float, type_weight: float, band: int, /
+        self,
+        time_scale: float,
+        drop_cost: float,
+        max_gap: float,
+        type_weight: float,
+        band: int | None,
+        /,
     ) -> None: ...
 
 class Sequences:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from decursus._parallel import run_blocks
+from decursus._parallel import Jobs, run_blocks
 
 _CELLS_PER_BLOCK = 500_000
 _FORMULA = r"^\s*[=+\-@]"
@@ -18,7 +18,7 @@ _NUMBER = r"^[+\-](\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
 _NEEDS_QUOTES = r'[",;\t\r\n]'
 
 
-def csv_blocks(frames: Iterable[pd.DataFrame], n_jobs: int | None = None) -> Iterator[bytes]:
+def csv_blocks(frames: Iterable[pd.DataFrame], n_jobs: Jobs = None) -> Iterator[bytes]:
     """Yield one header, then the rows of every frame, as UTF-8. A named index comes first."""
     header = None
     for given in frames:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from decursus._parallel import Jobs
 from decursus.errors import InputError
 from decursus.io.csv_writer import csv_blocks
 
@@ -49,7 +50,7 @@ def write_results(
     out: str | os.PathLike[str],
     results: Mapping[str, Result | None],
     inputs: Iterable[object] = (),
-    n_jobs: int | None = None,
+    n_jobs: Jobs = None,
 ) -> None:
     """Write each result under its file name: frames as CSV, text as UTF-8, bytes as they are.
 
@@ -69,7 +70,7 @@ def write_results(
         _swap_in(staging, folder, list(made), list(results))
 
 
-def _encoded(result: Result, n_jobs: int | None) -> Iterable[bytes]:
+def _encoded(result: Result, n_jobs: Jobs) -> Iterable[bytes]:
     if isinstance(result, str):
         return [result.encode()]
     if isinstance(result, bytes):

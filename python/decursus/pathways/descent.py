@@ -13,6 +13,7 @@ from decursus.pathways.sequences import Sequences
 
 _MEDOID_CANDIDATES = 32
 _MEDOID_JUDGES = 200
+_MEDOID_CELLS = 300_000_000
 _SINGLE_TRIALS = 3
 _ROUNDING = 1e-10
 # A round that gains less than this share of the inertia, and changes no event, is the last.
@@ -21,8 +22,14 @@ _SETTLED = 1e-3
 
 def medoid(group: Group, rng: np.random.Generator) -> Sequences:
     """Return the member nearest the rest; in a large group, the best of a sample."""
-    judges = group.sample(_MEDOID_JUDGES, rng)
-    candidates = judges if judges is group else judges.sample(_MEDOID_CANDIDATES, rng)
+    judges = candidates = group.sample(_MEDOID_JUDGES, rng)
+    events = len(judges.sequences.times)
+    if judges is not group or events**2 > _MEDOID_CELLS:
+        # A medoid is seldom among the longest or the shortest.
+        lengths = judges.sequences.lengths
+        usual = np.median(lengths)
+        count = int(np.clip(_MEDOID_CELLS / max(events * usual, 1), 1, _MEDOID_CANDIDATES))
+        candidates = judges.take(np.argsort(np.abs(lengths - usual), kind="stable")[:count])
     distances = matrices.rectangular(
         group.metric.compiled(), candidates.sequences, judges.sequences
     )

@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from decursus._arrays import Floats, Ints
-from decursus._parallel import run_blocks
+from decursus._parallel import run_tasks
 from decursus.pathways import matrices
 from decursus.pathways.averages import STEPS, longest, mean_steps
 from decursus.pathways.descent import descend
@@ -29,7 +29,7 @@ class AverageKMeans(Method):
         """Return the restart with the least inertia."""
         group, settings = self.group, self.settings
         generators = np.random.default_rng(settings.seed).spawn(settings.n_init)
-        runs = run_blocks(
+        runs = run_tasks(
             lambda rng: self._run(n_clusters, rng), generators, settings.n_jobs, "K-means restarts"
         )
         _, centres, distances, labels = min(runs, key=lambda run: run[0])

@@ -30,7 +30,7 @@ def cut(tree: Floats, n_clusters: int) -> Ints:
 def for_patients(tree: Floats, which: Ints) -> Floats:
     """Turn a tree of distinct sequences into one of patients: copies merge first, at height 0."""
     first = np.unique(which, return_index=True)[1]
-    copies = np.flatnonzero(first[which] != np.arange(len(which)))
+    copies = np.flatnonzero(first[which] != np.arange(len(which))).tolist()
     merges = [(first[which[copy]], copy, 0.0) for copy in copies]
     member = first.tolist()
     for a, b, height, _ in tree.tolist():

@@ -24,6 +24,8 @@ class Group:
     patients: Ints
     """How many patients have each sequence."""
     metric: DropDTW
+    patient_weights: Floats | None = None
+    """In a sample: the mean weight of the patients who have each sequence."""
 
     @classmethod
     def pooled(cls, sequences: Sequences, weights: Floats, metric: DropDTW) -> tuple["Group", Ints]:
@@ -43,6 +45,13 @@ class Group:
         """The member that each event belongs to."""
         return owners(self.sequences.offsets)
 
+    @property
+    def stands_for(self) -> Floats:
+        """The patients whom each member counts for: its own or, in a sample, an estimate."""
+        if self.patient_weights is None:
+            return self.patients.astype(np.float64)
+        return self.weights / self.patient_weights
+
     def take(self, members: Ints) -> "Group":
         """Return some of the members."""
         sequences = self.sequences.take(members)
@@ -54,7 +63,8 @@ class Group:
             return self
         drawn = rng.choice(len(self), size, p=self.weights / self.weights.sum())
         members, counts = np.unique(drawn, return_counts=True)
-        return replace(self.take(members), weights=counts.astype(np.float64))
+        taken, weights = self.take(members), counts * (self.weights.sum() / size)
+        return replace(taken, weights=weights, patient_weights=taken.weights / taken.patients)
 
     def match(self, centre: Sequences) -> "Matching":
         """Align every member with one sequence."""

@@ -17,7 +17,6 @@ from decursus.pathways.conversion import Cohort, Listed, listed, on_shared_codes
 from decursus.pathways.sequences import Sequences
 from decursus.pathways.time_scale import typical_time_scale
 
-_NO_BAND = 2**62
 _FIRST, _SECOND = np.array([0]), np.array([1])
 
 
@@ -60,7 +59,7 @@ class DropDTW:
             ("time_scale", Real, 1e-100, 1e100, "a finite number above 0"),
             ("drop_cost", Real, 0, math.inf, "a number from 0 to inf"),
             ("max_gap", Real, 0, math.inf, "a number from 0 to inf"),
-            ("band", Integral, 0, _NO_BAND, "a whole number, 0 or more"),
+            ("band", Integral, 0, 2**62, "a whole number, 0 or more"),
             ("type_weight", Real, 0, 1e100, "a finite number, 0 or more"),
         ):
             value = getattr(self, name)
@@ -132,6 +131,12 @@ class DropDTW:
             return self
         return replace(self, time_scale=typical_time_scale(Sequences.joined(parts), weights))
 
+    def unmixed(self) -> Self:
+        """Where the type weight is open, raise it until no match across types pays."""
+        if self.type_weight is not None or self.drop_cost > 1e10:
+            return self
+        return replace(self, type_weight=2 * self.drop_cost * self.drop_cost)
+
     def compiled(self) -> dtw.Metric:
         """The kernels' form of a metric that has its time scale."""
         return dtw.Metric(
@@ -139,7 +144,7 @@ class DropDTW:
             self.drop_cost,
             math.inf if self.max_gap is None else self.max_gap,
             self.weight_of_types,
-            _NO_BAND if self.band is None else self.band,
+            self.band,
         )
 
 

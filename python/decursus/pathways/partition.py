@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import squareform
 
 from decursus._arrays import Floats, Ints
 from decursus._parallel import Jobs
@@ -63,7 +62,7 @@ class Method(ABC):
         """Return the square matrix of these members, as the method sees them."""
         sequences = self.group.sequences.take(members)
         metric = self.group.metric.compiled()
-        return squareform(matrices.condensed(metric, sequences, self.settings.n_jobs))
+        return matrices.rectangular(metric, sequences, sequences, self.settings.n_jobs)
 
 
 def without_empty_clusters(labels: Ints, misfit: Floats, n_clusters: int) -> Ints:

@@ -40,7 +40,10 @@ def portray(
         if own_centres is not None:
             centre = own_centres.take([cluster - 1])
         else:
+            # Matches across types would let one step stand in for a missing neighbour.
             sample = members.sample(_AVERAGED, rng)
+            if settings.method == "auto":
+                sample = replace(sample, metric=sample.metric.unmixed())
             centre = deque(descend(sample.match(medoid(sample, rng)), STEPS), maxlen=1)[0].centre
         steps = describe_steps(members.match(centre), types)
         for column in ("time", "time_q25", "time_q75"):

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from decursus._arrays import Floats
-from decursus._parallel import run_blocks
+from decursus._parallel import run_blocks, run_tasks
 from decursus.pathways.landmarks import SMALLEST_SHOWN
 from decursus.pathways.matching import Group
 from decursus.pathways.partition import Method, Partition, Settings
@@ -31,8 +31,11 @@ def choose_partition(
     found = list(
         run_blocks(method.partition, counts, settings.n_jobs, "Trying numbers of clusters")
     )
-    sizes = [np.sort(np.bincount(each.labels, group.patients))[::-1].astype(int) for each in found]
-    least = max(SMALLEST_SHOWN, _TINY_SHARE * group.patients.sum())
+    sizes = [
+        np.sort(np.bincount(each.labels, group.stands_for))[::-1].round().astype(int)
+        for each in found
+    ]
+    least = max(SMALLEST_SHOWN, _TINY_SHARE * group.stands_for.sum())
     scored = np.random.default_rng(settings.seed).permutation(len(group))[:_SCORED]
     sample, distances = group.take(scored), method.dissimilarities(scored)
     silhouette = [
@@ -91,4 +94,4 @@ def _stabilities(
         ]
 
     generators = np.random.default_rng(settings.seed).spawn(_RESAMPLES)
-    return np.mean(list(run_blocks(agreements, generators, settings.n_jobs, "Resampling")), axis=0)
+    return np.mean(list(run_tasks(agreements, generators, settings.n_jobs, "Resampling")), axis=0)

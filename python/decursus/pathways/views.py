@@ -89,9 +89,7 @@ def views_of(group: Group, given: DropDTW) -> list[View]:
     """Return the views that honour what the user has set, the order view first."""
     metric, scale = group.metric, group.metric.scale
     drop, free_scale = metric.drop_cost, given.time_scale is None
-    unmixed = metric
-    if given.type_weight is None and math.isfinite(drop):
-        unmixed = replace(metric, type_weight=2 * drop * drop)
+    unmixed = metric.unmixed()
     views = [
         View("order", replace(unmixed, time_scale=scale * _LOOSE) if free_scale else unmixed),
         View("timing", replace(unmixed, time_scale=scale * 2) if free_scale else unmixed),
