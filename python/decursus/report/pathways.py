@@ -1,23 +1,136 @@
 """The report of a clustering."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from markupsafe import escape
+import pandas as pd
 
 from decursus.data.events import Events
 from decursus.pathways.clustering import PathwayClustering
+from decursus.pathways.contrasts import contrasts_in_words
+from decursus.report import average_plots, model_plots, patient_plots
+from decursus.report import pathway_tables as tables
+from decursus.report.contrasts import contrast_table, headline, safe_contrasts
+from decursus.report.digest import Digest
+from decursus.report.disclosure import Tally, attrition_table, percent
+from decursus.report.methods import pathway_methods
+from decursus.report.page import Page, Sheet, house_style, render
+from decursus.report.style import OTHER, label
+
+if TYPE_CHECKING:
+    from decursus.pathways.survival import Survival
+
+_MOST_DRAWN = 20
+_MOST_STEPS = 60
+_TIMELINES = 50
+_LEFT, _RIGHT = 2.45, 9.85
 
 
 def pathway_report(
     model: PathwayClustering,
     cohort: Events,
     *,
-    baseline: Any = None,
-    discrepancy: Any = None,
-    survival: Any = None,
+    baseline: pd.DataFrame | None = None,
+    discrepancy: pd.DataFrame | None = None,
+    survival: "Survival | None" = None,
     timelines: bool = False,
-) -> str:
-    """Return a self-contained HTML page about a model and the cohort it was fitted to."""
-    shown = model.clusters_[~model.clusters_["private"]]
-    table = shown[["pathway"]].to_html()
-    return f"<!doctype html><title>Care pathways</title><p>{escape(model.summary_)}</p>{table}"
+) -> Page:
+    """Return a self-contained HTML page about a model and the cohort it was fitted to.
+
+    `baseline`, `discrepancy` and `survival` are what `baseline_table`, `discrepancy_test` and
+    `survival_by_cluster` return. `timelines` adds real patients' pathways, without their ids.
+    """
+    digest = Digest(model, cohort)
+    clusters = _described(digest)
+    with house_style():
+        drawn = clusters[:_MOST_DRAWN]
+        for cluster in drawn:
+            cluster["image"] = _portrait(digest, cluster["number"])
+            cluster["timelines"] = timelines and _timelines(digest, cluster["number"])
+        images = {
+            "overview": drawn and _overview(digest, drawn),
+            "selection": model.selection_ is not None and _single(model_plots.selection, model),
+            "tree": drawn and hasattr(model, "linkage_") and _single(model_plots.tree, model),
+            "survival": survival and _single(model_plots.survival, survival),
+        }
+    sizes = model.clusters_["patients"]
+    return render(
+        "pathways.html",
+        patients=Tally.of(*sizes),
+        n_clusters=len(sizes),
+        hidden=[number for number in sizes.index if number not in digest.sizes],
+        summary=model.summary_,
+        clusters=clusters,
+        drawn=drawn,
+        images=images,
+        timelines=timelines,
+        colours={name: digest.palette.colour(name) for name in _coloured(digest)},
+        origin=digest.axis.origin,
+        attrition=attrition_table(digest.cohort.attrition, sizes),
+        quality=tables.quality_table(digest),
+        baseline=None if baseline is None else tables.baseline_text(digest, baseline),
+        discrepancy=None if discrepancy is None else tables.discrepancy_text(discrepancy),
+        survival=survival and tables.survival_text(digest, survival),
+        log_rank=survival and tables.p_value(survival.p_value),
+        methods=" ".join(pathway_methods(model, digest.cohort, discrepancy, survival)),
+    )
+
+
+def _described(digest: Digest) -> list[dict[str, Any]]:
+    contrasts = safe_contrasts(digest)
+    words = None if contrasts is None else contrasts_in_words(contrasts)
+    clusters = []
+    for number, size in digest.sizes.items():
+        rows = None if contrasts is None else contrasts[contrasts["cluster"] == number]
+        steps = tables.step_table(digest, number)
+        clusters.append(
+            {
+                "number": number,
+                "patients": f"{size:,}",
+                "share": percent(digest.clusters["share"][number]),
+                "headline": [] if rows is None else headline(rows),
+                "words": "" if words is None else words[number],
+                "contrasts": None if rows is None else contrast_table(rows),
+                "steps": steps.head(_MOST_STEPS),
+                "n_steps": len(steps),
+            }
+        )
+    return clusters
+
+
+def _coloured(digest: Digest) -> list[str]:
+    """Return the types for the key. A type of few patients is not even named."""
+    named = [name for name in digest.palette.types if name in digest.common_types]
+    return named + [OTHER] * (len(digest.palette.types) < len(digest.cohort.types))
+
+
+def _overview(digest: Digest, clusters: list[dict[str, Any]]) -> str:
+    sheet = Sheet(0.72 * len(clusters) + 1.45)
+    ax = sheet.axes(2.75, _RIGHT, top=0.8)
+    names = {c["number"]: "\n".join(label(words, 40) for words in c["headline"]) for c in clusters}
+    average_plots.overview(ax, digest, names)
+    placing = {"bbox_to_anchor": (0.5, 1), "bbox_transform": sheet.figure.transFigure}
+    digest.palette.legend(ax, digest.steps["event"], loc="upper center", ncols=4, **placing)
+    return sheet.image()
+
+
+def _portrait(digest: Digest, cluster: int) -> str:
+    sheet = Sheet(max(0.19 * len(average_plots.lanes(digest, cluster)) + 0.85, 2.6))
+    ax = sheet.axes(_LEFT, 6.75)
+    sheet.title(ax, "Average pathway")
+    average_plots.timeline(ax, digest, cluster, beside=1)
+    ax = sheet.axes(7.15, _RIGHT)
+    sheet.title(ax, "Events per patient")
+    average_plots.histogram(ax, digest, cluster)
+    return sheet.image()
+
+
+def _timelines(digest: Digest, cluster: int) -> str:
+    sheet = Sheet(4.5)
+    patient_plots.timelines(sheet.axes(0.5, _RIGHT, top=0.1), digest, cluster, _TIMELINES)
+    return sheet.image()
+
+
+def _single(draw: Any, subject: Any) -> str:
+    sheet = Sheet(3.0)
+    draw(sheet.axes(0.8, 7.4, top=0.1), subject)
+    return sheet.image()

@@ -1,0 +1,181 @@
+"""Plots of the clusters' average pathways, and of their events over time."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from decursus._arrays import Floats
+from decursus.report.digest import Digest
+from decursus.report.disclosure import SMALLEST_SHOWN, percent
+from decursus.report.style import FAINT, GREY, INK, OTHER, SMALL, label, name_rows, say
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_LANES = 16
+BINS = 48
+_FULL_DOT = 80
+_SLOTS = (0, -0.2, 0.2, -0.4, 0.4)
+_DOT_WIDTH = 0.017
+
+
+def why_no_average(digest: Digest, cluster: int) -> str | None:
+    """Return the reason that a cluster shows no average, if it shows none."""
+    if cluster not in digest.sizes:
+        return f"Not shown: fewer than {SMALLEST_SHOWN} patients"
+    if digest.model.clusters_["private"][cluster]:
+        return "No average is shown, as it is one patient's own pathway"
+    if not (digest.steps["cluster"] == cluster).any():
+        return "No event is shared by enough patients at one time"
+    return None
+
+
+def overview(ax: "Axes", digest: Digest, names: Mapping[int, str] | None = None) -> "Axes":
+    """Draw each cluster's average on one line. `names` picks the clusters and captions them."""
+    names = dict.fromkeys(digest.sizes, "") if names is None else names
+    if not names:
+        return say(ax, f"No cluster has {SMALLEST_SHOWN} patients or more")
+    steps = digest.steps[digest.steps["cluster"].isin(list(names))]
+    steps = steps.assign(event=digest.palette.grouped(steps["event"]))
+    steps = steps.iloc[np.lexsort((-steps["support"], steps["event"] == OTHER))]
+    rows = pd.Index(list(names)).get_indexer(pd.Index(steps["cluster"]))
+    steps = steps.assign(row=_dodged(rows, digest.axis.position(steps["time"]))).dropna()
+    spans = steps.groupby("cluster")["time"].agg(["min", "max"]).reindex(list(names))
+    ax.hlines(range(len(names)), spans["min"], spans["max"], FAINT, lw=5, capstyle="round")
+    _dots(ax, digest, steps)
+    digest.axis.apply(ax)
+    name_rows(ax, [""] * len(names))
+    place = ax.get_yaxis_transform()
+    for row, (cluster, name) in enumerate(names.items()):
+        title = f"Cluster {cluster} ({percent(digest.clusters['share'][cluster])})"
+        common = {"transform": place, "ha": "right"}
+        ax.text(-0.012, row, title, common, va="bottom" if name else "center", weight="bold")
+        ax.text(-0.012, row + 0.04, name, common, va="top", size=SMALL, color=INK)
+        if reason := why_no_average(digest, cluster):
+            ax.text(0.5, row, reason, transform=place, ha="center", va="center", size=SMALL)
+    return ax
+
+
+def _dodged(rows: np.ndarray, positions: Floats) -> Floats:
+    """Move dots off their line to where they cover no earlier one. NaN where no room is left."""
+    taken: dict[tuple[int, float], list[float]] = {}
+    heights = np.full(len(rows), np.nan)
+    for dot, (row, x) in enumerate(zip(rows, positions, strict=True)):
+        for slot in _SLOTS:
+            others = taken.setdefault((row, slot), [])
+            if all(abs(x - other) >= _DOT_WIDTH for other in others):
+                others.append(x)
+                heights[dot] = row + slot
+                break
+    return heights
+
+
+def lanes(digest: Digest, cluster: int) -> list[str]:
+    """Return the types to give a line each: the same in every cluster, if they are few."""
+    steps = digest.steps
+    if steps["event"].nunique() > MOST_LANES - 3:
+        steps = steps[steps["cluster"] == cluster]
+        ranked = steps.iloc[
+            np.lexsort((-steps["support"], ~steps["event"].isin(digest.palette.types)))
+        ]
+        steps = steps[steps["event"].isin(ranked["event"].unique()[:MOST_LANES])]
+    return list(steps.sort_values(["cluster", "step"])["event"].unique())
+
+
+def timeline(ax: "Axes", digest: Digest, cluster: int, beside: int | None = None) -> "Axes":
+    """Draw an average with a line for each type, over the outline of the average `beside`."""
+    if reason := why_no_average(digest, cluster):
+        return say(ax, reason)
+    names = lanes(digest, cluster)
+    steps = digest.steps.assign(row=pd.Index(names).get_indexer(pd.Index(digest.steps["event"])))
+    own = steps[steps["cluster"] == cluster]
+    left_out, own = own["event"][own["row"] < 0].nunique(), own[own["row"] >= 0]
+    ax.hlines(range(len(names)), 0, 1, FAINT, lw=0.7, transform=ax.get_yaxis_transform(), zorder=0)
+    colours = [digest.palette.colour(name) for name in own["event"]]
+    ax.hlines(own["row"], own["time_q25"], own["time_q75"], colours, lw=4, alpha=0.35)
+    other = steps[(steps["cluster"] == beside) & (steps["row"] >= 0)]
+    if beside != cluster and len(other):
+        ax.plot(other["time"], other["row"], "o", mfc="none", mec="#7B838B", mew=0.7, ms=10.5)
+    _dots(ax, digest, own)
+    digest.axis.apply(ax)
+    name_rows(ax, [label(name) for name in names])
+    if left_out:
+        note = f"and {left_out:,} more types"
+        ax.text(
+            -0.012,
+            -0.02,
+            note,
+            transform=ax.transAxes,
+            ha="right",
+            va="top",
+            size=SMALL,
+            style="italic",
+        )
+    return ax
+
+
+def _dots(ax: "Axes", digest: Digest, steps: pd.DataFrame) -> None:
+    from matplotlib.markers import MarkerStyle
+
+    palette, names = digest.palette, steps["event"]
+    colours = [palette.colour(name) for name in names]
+    sizes = _FULL_DOT * steps["support"].to_numpy()
+    dots = ax.scatter(steps["time"], steps["row"], sizes, colours, ec="white", lw=0.4, zorder=3)
+    markers = [MarkerStyle(palette.marker(name)) for name in names]
+    dots.set_paths([each.get_path().transformed(each.get_transform()) for each in markers])
+
+
+def bars(ax: "Axes", digest: Digest, cluster: int) -> "Axes":
+    """Draw an average as the paper does: a bar for each step, split among its types."""
+    if reason := why_no_average(digest, cluster):
+        return say(ax, reason)
+    rows = digest.mixtures[digest.mixtures["cluster"] == cluster]
+    steps, step = np.unique(rows["step"], return_inverse=True)
+    layer = pd.Index(digest.palette.types).get_indexer(pd.Index(rows["event"]))
+    heights = np.zeros((len(digest.palette.types) + 1, len(steps)))
+    np.add.at(heights, (layer, step), (100 * rows["support"] * rows["probability"]).to_numpy())
+    # Steps at one time stand side by side, and the whole row is then moved back into place.
+    wanted = digest.axis.position(rows["time"][rows["leading"]])
+    width = min(0.016, 0.5 / len(steps))
+    slots = np.arange(len(steps)) * width
+    forwards = np.maximum.accumulate(wanted - slots)
+    backwards = np.minimum.accumulate((wanted - slots)[::-1])[::-1]
+    middle = ((forwards + backwards) / 2).clip(0, 1 - slots[-1]) + slots
+    _stack(ax, digest, *digest.axis.at([middle - 0.44 * width, middle + 0.44 * width]), heights)
+    ax.set_ylim(0, 100)
+    ax.set_yticks([0, 100], ["0", "100%"], size=SMALL)
+    return ax
+
+
+def histogram(ax: "Axes", digest: Digest, cluster: int) -> "Axes":
+    """Draw a cluster's events over time, stacked by type."""
+    if cluster not in digest.sizes:
+        return say(ax, str(why_no_average(digest, cluster)))
+    edges, heights = digest.events_over_time(cluster, BINS)
+    if not heights.any():
+        return say(ax, "Too few patients share a type of event at any time")
+    _stack(ax, digest, edges[:-1], edges[1:], heights)
+    top = heights.sum(axis=0).max()
+    ax.set_ylim(0, top * 1.04)
+    size = 10 ** np.floor(np.log10(top))
+    ax.set_yticks([0, top // size * size], ["0", f"{top // size * size:g}"], size=SMALL)
+    return ax
+
+
+def _stack(ax: "Axes", digest: Digest, left: Floats, right: Floats, heights: Floats) -> None:
+    """Draw stacked bars as one path for each colour, which is quick however many they are."""
+    from matplotlib.collections import PathCollection
+    from matplotlib.path import Path
+
+    tops = heights.cumsum(axis=0)
+    paths = []
+    for top, height in zip(tops, heights, strict=True):
+        corners = [[left, top - height], [right, top - height], [right, top], [left, top]]
+        paths.append(
+            Path.make_compound_path_from_polys(np.transpose(corners, (2, 0, 1))[height > 0])
+        )
+    colours = [*map(digest.palette.colour, digest.palette.types), GREY]
+    ax.add_collection(PathCollection(paths, facecolors=colours, linewidths=0), autolim=False)
+    digest.axis.apply(ax, 6)

@@ -1,0 +1,157 @@
+"""What may be shown of a clustering. Every pathway plot and table draws on this alone."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from decursus._arrays import Ints, owners
+from decursus.data.events import Events
+from decursus.data.rules import patients_per_type
+from decursus.errors import InputError
+from decursus.pathways.clustering import PathwayClustering
+from decursus.pathways.matching import Group
+from decursus.pathways.sequences import Sequences
+from decursus.report.disclosure import SMALLEST_SHOWN, blurred
+from decursus.report.style import COLOURS, Palette
+from decursus.report.time_axis import TimeAxis
+
+# Plots draw on about this many events, so a cohort of any size takes the same time and memory.
+_EVENTS_DRAWN = 600_000
+_FEWEST_DRAWN = 300
+
+
+class Digest:
+    """A fitted model and its cohort, without the clusters, steps and types of 1 to 4 patients."""
+
+    def __init__(self, model: PathwayClustering, cohort: Events) -> None:
+        if not hasattr(model, "assignments_"):
+            raise InputError("Fit the model first: plots and reports need its patients' clusters.")
+        if not isinstance(cohort, Events):
+            cohort = Events.from_sequences(cohort)
+        if not model.assignments_.index.equals(cohort.ids):
+            raise InputError("This is not the cohort that the model was fitted to. Give that one.")
+        self.model, self.cohort = model, cohort
+        shown = model.clusters_[model.clusters_["patients"] >= SMALLEST_SHOWN]
+        # Shares of the whole cohort would give away the size of the hidden clusters.
+        self.clusters = shown.assign(share=shown["share"] / shown["share"].sum())
+        self.sizes: dict[int, int] = dict(zip(shown.index, shown["patients"], strict=True))
+
+    def having(self, cluster: int) -> "Digest":
+        """Return the digest, or refuse a number that is not a cluster's."""
+        if cluster not in self.model.clusters_.index:
+            count = len(self.model.clusters_)
+            raise InputError(f"There is no cluster {cluster!r}. Give one from 1 to {count}.")
+        return self
+
+    @cached_property
+    def members(self) -> dict[int, Events]:
+        """Each cluster's patients or, in a large cohort, an evenly spaced sample of them."""
+        labels, lengths, found = self.model.labels_, self.cohort.lengths, {}
+        for cluster in self.sizes:
+            every = np.flatnonzero(labels == cluster)
+            affordable = _EVENTS_DRAWN / len(self.sizes) / max(lengths[every].mean(), 1)
+            found[cluster] = self.cohort.take(spaced(every, max(int(affordable), _FEWEST_DRAWN)))
+        return found
+
+    @cached_property
+    def mixtures(self) -> pd.DataFrame:
+        """The rows of `pathways_` that 5 or more patients stand behind, with `cluster` a column."""
+        table = self.model.pathways_.reset_index()
+        table["leading"] = ~table.duplicated(["cluster", "step"])
+        clusters, support = table["cluster"].to_numpy(), table["support"].to_numpy(copy=True)
+        keep = np.zeros(len(table), dtype=bool)
+        for cluster in self.clusters.index[~self.clusters["private"]]:
+            rows = np.flatnonzero(clusters == cluster)
+            keep[rows] = self._patients_behind(cluster, table.iloc[rows]) >= SMALLEST_SHOWN
+            support[rows] = blurred(support[rows], self.sizes[cluster])
+        table = table.assign(support=support)[keep]
+        steps = [table["cluster"], table["step"]]
+        table["probability"] /= table["probability"].groupby(steps).transform("sum")
+        return table[table["leading"].groupby(steps).transform("any")]
+
+    @cached_property
+    def steps(self) -> pd.DataFrame:
+        """A row for each step that is shown, under its likeliest type."""
+        return self.mixtures[self.mixtures["leading"]]
+
+    @cached_property
+    def common_types(self) -> "pd.Series[int]":
+        """The patients drawn who have each type, for the types that may be named."""
+        patients = pd.Series(0, index=list(self.cohort.types))
+        for members in self.members.values():
+            patients += patients_per_type(members)
+        return patients[patients >= SMALLEST_SHOWN]
+
+    @cached_property
+    def palette(self) -> Palette:
+        """Colours for all types or, among many, for those that most mark the averages."""
+        types = self.cohort.types
+        if len(types) <= len(COLOURS):
+            return Palette(types)
+        patients = self.common_types
+        # A type that stands in a short average says more than one among fifty.
+        support = self.steps.groupby(["cluster", "event"])["support"].max()
+        marks = (support / support.groupby("cluster").transform("sum")).groupby("event").sum()
+        ranks = pd.DataFrame({"marks": marks.reindex(patients.index), "patients": patients})
+        ranks = ranks.sort_values(list(ranks), ascending=False)
+        chosen = set(ranks.index[: len(COLOURS)])
+        return Palette(tuple(name for name in types if name in chosen))
+
+    @cached_property
+    def axis(self) -> TimeAxis:
+        """One time axis for all the clusters."""
+        times = np.concatenate([[], *(members.times for members in self.members.values())])
+        steps = self.steps[["time", "time_q25", "time_q75"]].to_numpy().ravel()
+        return TimeAxis.covering(times, steps, self.cohort.time_unit, _origin(self.cohort))
+
+    def _patients_behind(self, cluster: int, rows: pd.DataFrame) -> Ints:
+        """Count who matches each step with each type. Shares cannot tell, as they are weighted
+        and as one patient may match a step many times."""
+        if rows.empty:
+            return np.zeros(0, dtype=np.int64)
+        fitted = self.model.model_
+        members = self.members[cluster].with_types(fitted.types)
+        view, centre = fitted.centres.view, fitted.centres.sequences.take([cluster - 1])
+        ones = np.ones(len(members), dtype=np.int64)
+        group = Group(view.warped(Sequences.of(members)), ones * 1.0, ones, view.metric)
+        matching, n_types = group.match(centre), len(members.types)
+        step = matching.step
+        if rows["step"].max() < matching.n_steps:
+            step = np.unique(step, return_inverse=True)[1]  # The table skips unmatched steps.
+        kinds = step * n_types + members.codes[matching.row]
+        wanted = (rows["step"].to_numpy() - 1) * n_types
+        wanted += pd.Index(members.types).get_indexer(pd.Index(rows["event"]))
+        return distinct_patients(kinds, matching.member, matching.n_steps * n_types)[wanted]
+
+    def events_over_time(self, cluster: int, bins: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return bin edges, and events per patient by colour and bin. The last colour is grey."""
+        members, edges, named = self.members[cluster], self.axis.bins(bins), self.palette.types
+        layer = pd.Index(named).get_indexer(pd.Index(members.types)) % (len(named) + 1)
+        shape = len(named) + 1, len(edges) - 1
+        column = np.searchsorted(edges, members.times, "right") - 1
+        inside = (column >= 0) & (column < shape[1])
+        cells = (layer[members.codes] * shape[1] + column)[inside]
+        size = shape[0] * shape[1]
+        patients = distinct_patients(cells, owners(members.offsets)[inside], size)
+        each = np.bincount(cells, minlength=size) / np.maximum(patients, 1)
+        heights = each * blurred(patients / len(members), len(members))
+        return edges, np.where(patients >= SMALLEST_SHOWN, heights, 0).reshape(shape)
+
+
+def spaced(values: Ints, most: int) -> Ints:
+    """Return at most this many of the values, evenly spaced."""
+    return values if len(values) <= most else values[np.arange(most) * len(values) // most]
+
+
+def distinct_patients(cells: Ints, patients: Ints, n_cells: int) -> Ints:
+    """Return how many different patients each cell has."""
+    return np.bincount(pd.unique(patients * n_cells + cells) % n_cells, minlength=n_cells)
+
+
+def _origin(cohort: Events) -> str:
+    aligned = [rule["index"] for rule in cohort.rules if rule["step"] == "align"]
+    if aligned:
+        return "the index event" if aligned[-1] else "the index date"
+    dated = cohort.origins is not None and cohort.time_unit == "days"
+    return "the first event" if dated else ""

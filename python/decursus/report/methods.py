@@ -1,0 +1,108 @@
+"""The methods paragraphs: every setting, the seed and the version, in sentences."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from decursus.data.events import Events
+    from decursus.data.periods import Periods
+    from decursus.pathways.clustering import PathwayClustering
+    from decursus.pathways.survival import Survival
+    from decursus.phenotypes.samgep import SAMGEP
+
+_CLUSTERINGS = {
+    "auto": "the default method, which takes its time scales from the data",
+    "kmeans": "k-means on average pathways",
+    "kmedoids": "k-medoids",
+    "hierarchical": "hierarchical merging of average pathways",
+}
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
+
+
+def pathway_methods(
+    model: "PathwayClustering",
+    cohort: "Events",
+    discrepancy: pd.DataFrame | None,
+    survival: "Survival | None",
+) -> Iterator[str]:
+    """Yield the sentences that describe a clustering."""
+    if len(steps := cohort.attrition["step"].iloc[1:]):
+        yield f"The cohort was built in these steps: {'; '.join(steps)}."
+    method = _CLUSTERINGS.get(model.method, f"hierarchical clustering with {model.method} linkage")
+    yield (
+        "Pathways were compared by drop-DTW, which aligns two patients' timed events and lets "
+        f"either leave events unmatched, and were clustered by {method}."
+    )
+    yield model.summary_
+    if model.selection_ is None:
+        yield f"The number of clusters, {model.n_clusters_}, was set by the analyst."
+    else:
+        yield (
+            f"The number of clusters, {model.n_clusters_}, was chosen from 1 to "
+            f"{model.max_clusters}, among those that were separated and stable under resampling."
+        )
+    sizes = model.clusters_["patients"]
+    if (model.clusters_["share"] - sizes / sizes.sum()).abs().max() > 1e-9:
+        yield "Patients were weighted in the clustering, the averages and the clusters' shares."
+    if discrepancy is not None and len(discrepancy):
+        yield (
+            "Covariates were tested one at a time by discrepancy analysis, with "
+            f"{discrepancy['permutations'].max():,} permutations"
+            f"{' of a random sample of patients' * bool(discrepancy['sampled'].any())}."
+        )
+    if survival is not None:
+        yield (
+            f"Survival was counted from a landmark at {survival.landmark:g} "
+            f"{survival.time_unit or 'time units'}, and compared by Kaplan-Meier curves, the "
+            "log-rank test and an unadjusted Cox model."
+        )
+    yield f"The metric's settings were {_listed(vars(model.metric_))}."
+    yield from _reproduction(model, skipped="metric")
+
+
+def phenotype_methods(model: "SAMGEP", periods: "Periods") -> Iterator[str]:
+    """Yield the sentences that describe a phenotype model."""
+    rules = periods.rules
+    if rules.source == "events":
+        start = f", from the first {' or '.join(rules.start)}" if rules.start else ""
+        yield f"Events were counted in periods of {rules.length:g} {rules.unit or 'units'}{start}."
+    yield (
+        f"{len(rules.counts):,} of the {len(periods.features):,} features were counts, taken as "
+        f"log(1 + count). Use of care was measured by {rules.utilization or 'the features recorded'}."
+    )
+    yield (
+        f"The condition was modelled as {'lasting once begun' if model.onset_ else 'relapsing'}, "
+        "with SAMGEP, a semi-supervised hidden Markov model after Ahuja et al. (2022), by "
+        + ("the paper's method." if model.method == "paper" else "the default method.")
+    )
+    used = {"r": model.r_, "alpha": model.alpha_, "penalty": model.penalty_}
+    yield f"The fit used {_listed({k: v for k, v in used.items() if v is not None})}."
+    if model.held_out_ is not None:
+        yield (
+            f"Accuracy was cross-validated in {model.held_out_['fold'].max()} folds of labelled "
+            "patients, with 95% intervals from a bootstrap over patients."
+        )
+    yield from _reproduction(model)
+
+
+def _reproduction(model: Any, skipped: str = "") -> Iterator[str]:
+    settings = model.get_params(deep=False)
+    seed = settings.pop("random_state")
+    # The number of threads changes no result, so it must not change the report.
+    shown = {name: value for name, value in settings.items() if name not in ("n_jobs", skipped)}
+    yield f"The estimator's settings were {_listed(shown)}."
+    yield "No random seed was set." if seed is None else f"The random seed was {seed}."
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    yield f"The analysis used decursus {version('decursus')} ({libraries})."
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    def text(value: Any) -> str:
+        if isinstance(value, pd.DataFrame):
+            return f"a table of {len(value):,} vectors of length {value.shape[1]}"
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    return ", ".join(f"{name} = {text(value)}" for name, value in settings.items())

@@ -1,0 +1,114 @@
+"""Plots of real patients, which no report holds unless it is asked to."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from decursus._arrays import owners
+from decursus.data.ids import match_ids
+from decursus.data.periods import UNLABELLED, Periods
+from decursus.errors import InputError
+from decursus.pathways.metric import Alignment
+from decursus.report.digest import Digest, spaced
+from decursus.report.style import COLOURS, FAINT, GREY, INK, SMALL, Palette, key, label, name_rows
+from decursus.report.time_axis import TimeAxis
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from decursus.phenotypes.samgep import SAMGEP
+
+_MOST_CODES = 12
+
+
+def timelines(ax: "Axes", digest: Digest, cluster: int, most: int) -> "Axes":
+    """Draw a line of marks for each patient, from the most to the least typical."""
+    members = np.flatnonzero(digest.model.labels_ == cluster)
+    distances = digest.model.assignments_["distance"].to_numpy()[members]
+    chosen = digest.cohort.take(spaced(members[np.argsort(distances, kind="stable")], most))
+    marks = pd.DataFrame(
+        {
+            "row": owners(chosen.offsets),
+            "place": digest.axis.position(chosen.times).round(2),
+            "colour": np.array([digest.palette.colour(name) for name in chosen.types])[
+                chosen.codes
+            ],
+        }
+    ).drop_duplicates()
+    # Events at one time share their row's height, so that none hides another.
+    together = marks.groupby(["row", "place"])["colour"]
+    height = 0.9 / together.transform("size")
+    top = marks["row"] - 0.45 + together.cumcount() * height
+    times = digest.axis.at(marks["place"])
+    ax.vlines(times, top, top + height, list(marks["colour"]), lw=3.5, rasterized=True)
+    digest.axis.apply(ax)
+    ax.set(ylim=(len(chosen) - 0.5, -0.5), yticks=[])
+    ax.set_ylabel(f"{len(chosen):,} patients, most typical on top", size=SMALL)
+    return ax
+
+
+def alignment(ax: "Axes", found: Alignment, palette: Palette | None) -> "Axes":
+    """Draw two sequences, with a line for each match and a cross on each dropped event."""
+    names = [
+        [max(event, key=event.get) if isinstance(event, dict) else event for event, _ in sequence]
+        for sequence in (found.a, found.b)
+    ]
+    if palette is None:
+        few = len(found.a.types) <= len(COLOURS)
+        common = pd.Series(names[0] + names[1], dtype=object).value_counts().index
+        palette = Palette(found.a.types if few else tuple(common[: len(COLOURS)]))
+    times = [np.array([time for _, time in sequence]) for sequence in (found.a, found.b)]
+    rows = []
+    for side, (outwards, dropped) in enumerate([(-1, found.dropped_a), (1, found.dropped_b)]):
+        ties = pd.Series(times[side]).groupby(times[side]).cumcount().to_numpy()
+        rows.append(side + outwards * 0.4 * ties / max(ties.max(initial=0), 4))
+        for name in dict.fromkeys(palette.grouped(names[side])):
+            own = np.array(palette.grouped(names[side])) == name
+            look: dict[str, Any] = {"c": palette.colour(name), "marker": palette.marker(name)}
+            ax.scatter(times[side][own], rows[side][own], 60, zorder=3, **look)
+        ax.plot(times[side][dropped], rows[side][dropped], "x", c="#B00020", ms=12, zorder=4)
+    of_a, of_b = np.array(found.pairs, dtype=np.int64).reshape(-1, 2).T
+    ax.plot([times[0][of_a], times[1][of_b]], [rows[0][of_a], rows[1][of_b]], c=GREY, lw=1.2)
+    every = np.concatenate(times)
+    TimeAxis.covering(every, every).apply(ax)
+    name_rows(ax, ["a", "b"])
+    ax.set_title(f"Distance {found.cost:.3g}; crossed events are dropped", size=SMALL + 1)
+    palette.legend(ax, names[0] + names[1])
+    return ax
+
+
+def patient(ax: "Axes", model: "SAMGEP", periods: Periods, id: object) -> "Axes":
+    """Draw one patient's probability over time, above their most telling codes."""
+    (position,) = match_ids(periods.ids, pd.Index([id]))
+    if position < 0:
+        raise InputError(f"There is no patient {id}. Give one of periods.ids.")
+    own = periods.take([position])
+    probability = model.predict(own, use_labels=False)["probability"]
+    values = pd.DataFrame(own.values.toarray(), columns=list(own.features)).fillna(0).abs()
+    present = set(values.columns[values.any()])
+    codes = [name for name in model.feature_importance_.index if name in present][:_MOST_CODES]
+    # The probability takes the rows above the codes.
+    height, base = max(len(codes) * 0.7, 3), -1.0
+    ax.fill_between(
+        own.periods, base, base - height * probability, color=COLOURS[0], alpha=0.2, lw=0
+    )
+    marks = ax.plot(own.periods, base - height * probability, c=COLOURS[0], marker=".")
+    known = own.labels != UNLABELLED
+    if known.any():
+        marks += ax.plot(
+            own.periods[known], base - height * own.labels[known], "_", c=COLOURS[5], mew=2
+        )
+    for row, name in enumerate(codes):
+        seen = values[name].to_numpy() > 0
+        ax.scatter(
+            own.periods[seen], [row] * seen.sum(), 45 * values[name][seen] / values[name].max(), INK
+        )
+    ticks = [base - height, base - height / 2, base, *range(len(codes))]
+    ax.set_yticks(ticks, ["100%", "50%", "0%", *map(label, codes)], size=SMALL)
+    ax.set(ylim=(len(codes) - 0.3, base - height - 0.5), xlabel="Period", axisbelow=True)
+    ax.grid(axis="y", color=FAINT)
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    names = ["Probability, from codes alone", "Label"][: len(marks)]
+    key(ax, marks, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return ax
