@@ -19,9 +19,17 @@ if TYPE_CHECKING:
     from decursus.io.periods import read_periods as read_periods
     from decursus.io.side_tables import read_dates as read_dates
     from decursus.io.side_tables import read_groups as read_groups
+    from decursus.models.files import load as load
+    from decursus.models.files import save as save
+    from decursus.models.new_data import read_like as read_like
     from decursus.pathways.averages import average as average
+    from decursus.pathways.baseline import baseline_table as baseline_table
     from decursus.pathways.clustering import PathwayClustering as PathwayClustering
+    from decursus.pathways.contrast_words import contrasts_in_words as contrasts_in_words
+    from decursus.pathways.contrasts import distinguishing_events as distinguishing_events
+    from decursus.pathways.discrepancy import discrepancy_test as discrepancy_test
     from decursus.pathways.metric import DropDTW as DropDTW
+    from decursus.pathways.survival import survival_by_cluster as survival_by_cluster
     from decursus.phenotypes.samgep import SAMGEP as SAMGEP
 
 # Each name is imported on first use, so that `import decursus` and `--help` are instant.
@@ -34,7 +42,12 @@ _HOMES = {
     "SAMGEP": "phenotypes.samgep",
     "apply_rules": "data.rules",
     "average": "pathways.averages",
+    "baseline_table": "pathways.baseline",
+    "contrasts_in_words": "pathways.contrast_words",
+    "discrepancy_test": "pathways.discrepancy",
+    "distinguishing_events": "pathways.contrasts",
     "line_up": "data.ids",
+    "load": "models.files",
     "make_periods": "io.periods",
     "read_covariates": "io.covariates",
     "read_dates": "io.side_tables",
@@ -42,9 +55,12 @@ _HOMES = {
     "read_events": "io.events",
     "read_groups": "io.side_tables",
     "read_labels": "io.labels",
+    "read_like": "models.new_data",
     "read_periods": "io.periods",
+    "save": "models.files",
     "simulate_pathways": "datasets.pathways",
     "simulate_phenotypes": "datasets.phenotypes",
+    "survival_by_cluster": "pathways.survival",
 }
 __all__ = list(_HOMES)
 

@@ -1,7 +1,5 @@
 import pytest
 
-from decursus.cli.inputs import CohortOptions, ReadOptions
-
 EVENTS = """Patient;Day;Code
 1;01/03/2021;C50.1
 1;01/03/2021;C50.1
@@ -52,15 +50,6 @@ def test_cohort_options(command, events, tmp_path):
         "Follow-up ends inside the window 2 5 0 0 1",
         "Followed to the end of the window 1 4 1 1 0",
     } <= set(lines(result))
-
-
-def test_replay_uses_the_recorded_columns_and_rules(events, tmp_path):
-    (index := tmp_path / "index.csv").write_text("id,date\n1,2021-03-10\n")
-    options = CohortOptions(id="patient", time="day", event="code", index_dates=index, after=5)
-    cohort = options.cohort(events)
-    again = ReadOptions(index_dates=index).replay(events, cohort.reading, cohort.rules)
-    assert list(again) == list(cohort) == [[("C50.1", -9), ("C50.1", -9), ("surgery", 1)]]
-    assert options.files == [index]
 
 
 @pytest.mark.parametrize(

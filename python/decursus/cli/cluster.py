@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from decursus.cli.cluster_results import RESULTS, fit_and_write
+from decursus.cli.comparisons import ComparisonOptions
 from decursus.cli.inputs import CohortOptions, EventsArgument, spread
 from decursus.cli.options import Jobs, Out, Seed
 from decursus.errors import InputError
@@ -42,6 +43,7 @@ def cluster(
     out: Out,
     options: CohortOptions,
     distance: MetricOptions,
+    compared: ComparisonOptions,
     clusters: Annotated[
         str, typer.Option("--clusters", "-k", help="The number of clusters.", metavar="N|auto")
     ] = "auto",
@@ -59,6 +61,13 @@ def cluster(
     weights: Annotated[
         Path | None, typer.Option(help="A table with columns id and weight.", metavar="FILE")
     ] = None,
+    timelines: Annotated[
+        bool, typer.Option("--timelines", help="Show real patients' timelines in the report.")
+    ] = False,
+    keep_medoids: Annotated[
+        bool,
+        typer.Option("--keep-medoids", help="Let the saved model hold real patients' sequences."),
+    ] = False,
     seed: Seed = 0,
     jobs: Jobs = None,
 ) -> None:
@@ -66,17 +75,19 @@ def cluster(
     from decursus.io.results import check_destination
     from decursus.io.side_tables import read_weights
 
-    inputs = [events, weights, *options.files]
+    inputs = [events, weights, compared.covariates, compared.survival, *options.files]
     check_destination(out, RESULTS, inputs)
     settings: dict[str, Any] = {
         "n_clusters": _count(clusters),
         "metric": distance.metric(),
         "method": method,
+        "keep_medoids": keep_medoids,
     }
     settings |= {"averaging": averaging, "random_state": seed, "n_jobs": jobs}
     cohort = options.cohort(events)
     by_id = read_weights(weights, cohort.reading["id"], **options.format) if weights else None
-    fit_and_write(cohort, out, inputs, by_id, **settings)
+    compare = compared.prepare(cohort, by_id, options.format)
+    fit_and_write(cohort, out, inputs, by_id, compare=compare, timelines=timelines, **settings)
 
 
 def _count(text: str) -> int | str:

@@ -5,6 +5,8 @@ from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
+from decursus.cli.comparisons import Comparison
+from decursus.cli.options import MODEL, REPORT
 from decursus.cli.terminal import say, wrote
 
 if TYPE_CHECKING:
@@ -13,7 +15,11 @@ if TYPE_CHECKING:
     from decursus.data.events import Events
     from decursus.pathways.clustering import PathwayClustering
 
-RESULTS = ("assignments.csv", "pathways.csv", "clarity.csv", "attrition.csv", "selection.csv")
+RESULTS = (
+    *("assignments.csv", "pathways.csv", "clarity.csv", "attrition.csv", "selection.csv"),
+    *("contrasts.csv", "baseline.csv", "discrepancy.csv", "survival.csv", "survival_curves.csv"),
+    *(MODEL, REPORT),
+)
 
 
 def fit_and_write(
@@ -21,19 +27,34 @@ def fit_and_write(
     out: Path,
     inputs: Iterable[object] = (),
     weights: "pd.Series[float] | None" = None,
+    *,
+    compare: Comparison | None = None,
+    timelines: bool = False,
     **settings: Any,
 ) -> "PathwayClustering":
     """Fit `PathwayClustering(**settings)`."""
     from decursus.io.results import write_results
+    from decursus.models.files import to_bytes
     from decursus.pathways.clustering import PathwayClustering
+    from decursus.pathways.contrasts import distinguishing_events
+    from decursus.report.pathways import pathway_report
 
     model = PathwayClustering(**settings).fit(cohort, sample_weight=weights)
+    compared = compare(model) if compare else {}
+    survival = compared.get("survival")
     results = {
         "assignments.csv": model.assignments_,
         "pathways.csv": model.pathways_,
         "clarity.csv": model.clarity_.to_frame(),
         "attrition.csv": cohort.attrition,
         "selection.csv": model.selection_,
+        "contrasts.csv": distinguishing_events(cohort, model.labels_),
+        "baseline.csv": compared.get("baseline"),
+        "discrepancy.csv": compared.get("discrepancy"),
+        "survival.csv": survival and survival.summary.assign(log_rank_p_value=survival.p_value),
+        "survival_curves.csv": survival and survival.curves,
+        MODEL: to_bytes(model),
+        REPORT: pathway_report(model, cohort, timelines=timelines, **compared),
     }
     write_results(out, results, inputs, model.n_jobs)
     say(*_summary(model, cohort), wrote(results, out))

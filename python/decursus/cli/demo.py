@@ -13,6 +13,7 @@ def demo(out: Out = Path("decursus-demo")) -> None:
 
     print("Which pathways do these simulated lung surgery patients follow?")
     cohort, planted = simulate_pathways()
+    cohort = cohort.around("surgery", before=90, after=90)
     cluster_results.fit_and_write(cohort, out, n_clusters=planted.nunique())
     print("\nWhen did these simulated patients have a relapse?")
     phenotype_results.fit_and_write(simulate_phenotypes().periods, out / "phenotype")

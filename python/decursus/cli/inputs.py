@@ -6,7 +6,7 @@ def cluster(events: EventsArgument, options: CohortOptions, out: ...) -> None:
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -70,43 +70,30 @@ class ReadOptions:
         """The files that the options name, which no output may overwrite."""
         return [value for value in vars(self).values() if isinstance(value, Path)]
 
-    def read(self, source: Path, reading: Mapping[str, Any] | None = None) -> "Events":
-        """Read the raw events. `reading` gives the defaults that a saved model recorded."""
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The given options, as `read_events` takes them."""
+        return self._given("id", "time", "event") | self.format
+
+    def read(self, source: Path) -> "Events":
+        """Read the raw events."""
         from decursus.io.events import read_events
 
-        # Another file may be written in another way, so its encoding, marks and date order are
-        # not assumed. What the columns are called and what they mean carry over.
-        names = {
-            key: value
-            for key, value in (reading or {}).items()
-            if key in _CARRIED_OVER or (key == "date_format" and value in ("number", "excel"))
-        }
-        return read_events(source, **(names | self._given("id", "time", "event") | self.format))
-
-    def replay(
-        self, source: Path, reading: Mapping[str, Any], rules: Sequence[dict[str, Any]]
-    ) -> "Events":
-        """Read raw events and treat them as another cohort's `reading` and `rules` record."""
-        from decursus.data.rules import apply_rules
-
-        events = self.read(source, reading)
-        index_dates, follow_up = self._dates(events)
-        return apply_rules(events, rules, index_dates=index_dates, follow_up=follow_up)
+        return read_events(source, **self.reading)
 
     def _given(self, *names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name))}
 
-    def _dates(self, events: "Events") -> list[Any]:
+    def dates(self, id: str) -> list[Any]:
+        """Read the index dates and the ends of follow-up. Each is None without its table."""
         from decursus.io.side_tables import read_dates
 
         tables = (self.index_dates, self.index_column), (self.follow_up, self.follow_up_column)
         if any(column and not path for path, column in tables):
             raise InputError("A column of dates needs its table: --index-dates or --follow-up.")
-        id = events.reading["id"]
         return [path and read_dates(path, id, column, **self.format) for path, column in tables]
 
 
-_CARRIED_OVER = ("id", "time", "event", "sheet", "ignore_offsets")
 _TYPES = "Repeat it for several; end it with * for a prefix."
 
 
@@ -149,7 +136,7 @@ class CohortOptions(ReadOptions):
             raise InputError("Give --index or --index-dates, not both.")
         groups = self._groups()
         events = self.read(source)
-        index_dates, follow_up = self._dates(events)
+        index_dates, follow_up = self.dates(events.reading["id"])
         return events.around(
             self.index or index_dates,
             self.before,

@@ -13,6 +13,7 @@ from decursus.errors import InputError
 
 if TYPE_CHECKING:
     from decursus.data.periods import Periods
+    from decursus.data.treatment import Treatment
 
 _FOR_TABLES = ("id", "time", "encoding", "date_format", "decimal", "sheet", "ignore_offsets")
 
@@ -47,8 +48,9 @@ class PeriodOptions:
         False
     )
 
-    def read(self, data: Path, options: CohortOptions) -> "Periods":
-        """Read the periods and their labels."""
+    def read(self, data: Path, options: CohortOptions) -> "tuple[Periods, Treatment]":
+        """Read the periods and their labels. Also return what a saved model keeps of how."""
+        from decursus.data.treatment import Treatment
         from decursus.io.labels import read_labels
         from decursus.io.periods import make_periods, read_periods
 
@@ -64,13 +66,15 @@ class PeriodOptions:
             "unknown_patients": self.unknown_patients,
         }
         if self.period_length is not None:
-            return make_periods(
-                options.cohort(data), self.period_length, start=self.start, **shared
-            )
+            cohort = options.cohort(data)
+            periods = make_periods(cohort, self.period_length, start=self.start, **shared)
+            return periods, Treatment.of(cohort)
         label = self.label if self.labels else self.label or "label"
-        period, ignore = self.period or "period", self.ignore or ()
+        period = self.period or "period"
+        reading = {"id": id, "period": period, "label": label, **options.format}
         try:
-            return read_periods(data, id, period, label, ignore=ignore, **shared, **options.format)
+            periods = read_periods(data, ignore=self.ignore or (), **shared, **reading)
+            return periods, Treatment(reading)
         except InputError as error:
             if f"has no column {period!r}" not in str(error):
                 raise
@@ -120,6 +124,6 @@ def phenotype(
     inputs = [data, source.labels, embeddings, *options.files]
     check_destination(out, RESULTS, inputs)
     vectors = read_embeddings(embeddings, **options.format) if embeddings else None
-    periods = source.read(data, options)
+    periods, treatment = source.read(data, options)
     settings = {"embeddings": vectors, "anchor": anchor, "random_state": seed, "n_jobs": jobs}
-    fit_and_write(periods, out, inputs, method=method, **settings)
+    fit_and_write(periods, out, inputs, treatment, method=method, **settings)

@@ -4,37 +4,49 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from decursus.cli.options import MODEL, REPORT
 from decursus.cli.terminal import say, wrote
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from decursus.data.periods import Periods
-    from decursus.io.results import Result
+    from decursus.data.treatment import Treatment
     from decursus.phenotypes.samgep import SAMGEP
 
-RESULTS = ("predictions.csv", "patients.csv", "curves.csv", "accuracy.csv", "features.csv")
+RESULTS = (
+    *("predictions.csv", "patients.csv", "curves.csv", "accuracy.csv", "features.csv"),
+    *(MODEL, REPORT),
+)
 _ROWS_PER_PIECE = 1_000_000
 _SHOWN = {"auc": "AUC", "f1": "F1 at 95% specificity", "brier": "Brier score"}
 
 
 def fit_and_write(
-    periods: "Periods", out: Path, inputs: Iterable[object] = (), **settings: Any
+    periods: "Periods",
+    out: Path,
+    inputs: Iterable[object] = (),
+    treatment: "Treatment | None" = None,
+    **settings: Any,
 ) -> "SAMGEP":
     """Fit `SAMGEP(**settings)`, as an onset phenotype if the periods are of one."""
     from decursus.io.results import write_results
+    from decursus.models.files import to_bytes
     from decursus.phenotypes.samgep import SAMGEP
+    from decursus.report.phenotypes import phenotype_report
 
     model = SAMGEP(**{"onset": periods.onset, **settings}).fit(periods)
     results = prediction_results(model, periods)
     results["features.csv"] = model.feature_importance_
     results["accuracy.csv"] = model.accuracy_
+    results[MODEL] = to_bytes(model, treatment)
+    results[REPORT] = phenotype_report(model, periods, curves=results["curves.csv"])
     write_results(out, results, inputs, model.n_jobs)
     say(*_summary(model, periods), wrote(results, out))
     return model
 
 
-def prediction_results(model: "SAMGEP", periods: "Periods") -> dict[str, "Result | None"]:
+def prediction_results(model: "SAMGEP", periods: "Periods") -> dict[str, Any]:
     """Return the files that need no labels, with the source's own dates or times beside them."""
     patients = model.patients(periods)
     if periods.origins is not None:
@@ -58,12 +70,17 @@ def _predictions(model: "SAMGEP", periods: "Periods") -> Iterator["pd.DataFrame"
         yield frame
 
 
-def _summary(model: "SAMGEP", periods: "Periods") -> Iterator[str]:
-    yield (
+def sizes(model: "SAMGEP", periods: "Periods") -> str:
+    """Return the first line of a summary."""
+    return (
         f"{len(periods):,} patients ({periods.labelled.sum():,} labelled), "
         f"{len(periods.periods):,} periods, {len(periods.features):,} features; "
         f"{'an onset' if model.onset else 'a relapsing'} phenotype"
     )
+
+
+def _summary(model: "SAMGEP", periods: "Periods") -> Iterator[str]:
+    yield sizes(model, periods)
     yield from periods.notes
     if model.accuracy_ is not None:
         yield "Cross-validated on the labelled patients, with 95% intervals:"

@@ -43,8 +43,14 @@ def _numbers(values: Floats, clusters: Ints) -> Iterator[dict[str, Any]]:
     rest_mean, rest_variance = np.array([(each.mean(), each.var()) for each in rest]).T
     q25, median, q75 = groups.quantile(np.array([0.25, 0.5, 0.75])).to_numpy().reshape(-1, 3).T
     yield {
-        **{"level": "", "patients": known, "of": known, "mean": mean, "sd": np.sqrt(variance)},
-        **{"median": median, "q25": q25, "q75": q75},
+        "level": "",
+        "patients": known,
+        "of": known,
+        "mean": mean,
+        "sd": np.sqrt(variance),
+        "median": median,
+        "q25": q25,
+        "q75": q75,
         "smd": _standardised(mean - rest_mean, variance, rest_variance),
     }
 

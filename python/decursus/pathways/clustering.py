@@ -1,5 +1,6 @@
 """The estimator for every clustering method."""
 
+import warnings
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from sklearn.exceptions import NotFittedError
 from decursus._arrays import Floats, Ints
 from decursus._parallel import Jobs, count_threads, one_blas_thread
 from decursus.data.events import Events
+from decursus.data.treatment import Treatment
 from decursus.data.weights import checked_weights
 from decursus.errors import InputError
 from decursus.pathways import linkage
@@ -30,7 +32,7 @@ from decursus.pathways.model import PathwayModel
 from decursus.pathways.pairwise import Medoids, Tree
 from decursus.pathways.partition import Method, Partition, Settings
 from decursus.pathways.portrait import portray
-from decursus.pathways.rules import LandmarkRule, assign_in_blocks
+from decursus.pathways.rules import LandmarkRule, NearestRule, assign_in_blocks
 from decursus.pathways.selection import choose_partition
 from decursus.pathways.sequences import Sequences
 from decursus.pathways.wording import view_in_words
@@ -60,7 +62,7 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
     averaging : How "kmeans" averages; see `average`.
     n_init : The restarts of "kmeans" and "kmedoids".
     keep_medoids : Let "kmedoids" assign new patients by its medoids. These are real patients'
-        sequences, and a saved model then holds them.
+        sequences, and a saved model then holds them, and the averages of `private` clusters.
     n_jobs : Threads; every core by default. No result depends on it.
 
     Attributes
@@ -106,6 +108,7 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
             raise InputError("The cohort has no patients. Loosen the steps that left them out.")
         weights = checked_weights(sample_weight, events.ids)
         self._ids, self._types, self._time_unit = events.ids, events.types, events.time_unit
+        self._treatment = Treatment.of(events)
         self._group, self._which = Group.pooled(
             Sequences.of(events), weights, self._settings.metric
         )
@@ -133,13 +136,35 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
         return other._keep(tree.partition(n_clusters))
 
     def predict(self, cohort: Cohort) -> Ints:
-        """Return the cluster of each new patient."""
-        return self.assign(cohort)["cluster"].to_numpy()
+        """Return each new patient's cluster, or 0 for one whom the cohort rules leave out."""
+        clusters = self.assign(cohort)["cluster"]
+        if isinstance(cohort, Events) and len(clusters) < len(cohort):
+            clusters = clusters.reindex(cohort.ids, fill_value=0)
+        return clusters.to_numpy()
 
     def assign(self, cohort: Cohort) -> pd.DataFrame:
-        """Return, by `id`, each new patient's `cluster`, `distance` and `clarity`."""
+        """Return, by `id`, each new patient's `cluster`, `distance`, `clarity`, `unknown_events`.
+
+        Raw events first go through the rules of the cohort that the model was fitted to. Events of
+        types that it never saw are left out and counted. A `private` cluster gives no distance.
+        """
+        model = self.model_
+        events = model.treatment.apply(cohort) if isinstance(cohort, Events) else _as_events(cohort)
         with one_blas_thread():
-            return self.model_.assign(_as_events(cohort), self.n_jobs)
+            table = model.assign(events, self.n_jobs)
+        if (unknown := table["unknown_events"]).any():
+            warnings.warn(
+                f"Events left out, of types new to the model: {unknown.sum():,}, "
+                f"in {np.count_nonzero(unknown):,} patient(s).",
+                stacklevel=2,
+            )
+        return table
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to a file that `load` reads. It holds no patient's id or sequence."""
+        from decursus.models.files import save
+
+        save(self, path)
 
     @property
     def linkage_(self) -> Floats:
@@ -151,8 +176,12 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
         """What assigns new patients. A method with no rule of its own learns one on first use."""
         if not hasattr(self, "_partition"):
             raise NotFittedError("Call fit before assigning patients.")
-        rule = self._partition.rule or self._imitation(self._partition)
-        return PathwayModel(self._types, self._time_unit, rule, self._numbers, self._centres)
+        rule = self._partition.rule
+        withheld = self.clusters_["private"].to_numpy() & (not self._settings.keep_medoids)
+        if rule is None or (isinstance(rule, NearestRule) and withheld.any()):
+            rule = self._imitation(self._partition)
+        centres = self._centres.without(withheld)
+        return PathwayModel(self._types, self._treatment, rule, self._numbers, centres, withheld)
 
     def _imitation(self, partition: Partition) -> LandmarkRule:
         with one_blas_thread():

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+from scipy.stats import norm, rankdata
 
 from decursus._arrays import Floats, Ints, offsets_of, sums_by
 from decursus.data.events import Events
@@ -14,8 +14,7 @@ from decursus.pathways.labels import Labels, coded_labels
 from decursus.pathways.landmarks import SMALLEST_SHOWN
 from decursus.pathways.occurrences import Occurrences, occurrences, precedence
 
-# A contrast must exceed this many standard errors, or hundreds of types would yield chance ones.
-_CLEAR = 3.0
+_CHANCE = 0.05
 _WEAKEST = 0.05
 _ORDERED_TYPES = 24
 _MOST_REPEATS = 1000
@@ -37,6 +36,7 @@ class _Contrast(NamedTuple):
     of: tuple[int, int]
     effect: float
     strength: float
+    error: float
     timed: tuple[Ints, Floats] | None = None
 
 
@@ -55,8 +55,13 @@ def distinguishing_events(cohort: Events, labels: Labels, *, top: int = 10) -> p
     clusters, names = coded_labels(labels, cohort.ids)
     found: list[list[_Contrast]] = [[] for _ in names]
     if len(names) > 1:
-        for contrast in _contrasts(cohort, clusters):
-            found[contrast.cluster].append(contrast)
+        types = list(occurrences(cohort, SMALLEST_SHOWN))
+        # Bonferroni's bound, or hundreds of types would give every cluster some contrast.
+        tried = 4 * len(types) + min(len(types), _ORDERED_TYPES) ** 2 + 1
+        least = norm.isf(_CHANCE / 2 / tried)
+        for contrast in _contrasts(cohort, types, clusters):
+            if abs(contrast.effect) > least * contrast.error:
+                found[contrast.cluster].append(contrast)
     rows = [
         _row(contrast, cohort.time_unit)
         for own in found
@@ -68,9 +73,8 @@ def distinguishing_events(cohort: Events, labels: Labels, *, top: int = 10) -> p
     return table
 
 
-def _contrasts(cohort: Events, clusters: Ints) -> Iterator[_Contrast]:
+def _contrasts(cohort: Events, types: list[Occurrences], clusters: Ints) -> Iterator[_Contrast]:
     sizes = np.bincount(clusters)
-    types = list(occurrences(cohort, SMALLEST_SHOWN))
     commonness = []
     for each in types:
         own = clusters[each.patients]
@@ -111,10 +115,10 @@ def _timing(
     ranks = sums_by(own, rankdata(times), len(sizes))
     effects = (2 * ranks - having * (len(own) + 1)) / pairs
     errors = np.sqrt((len(own) + 1) / (3 * pairs))
-    for at, strength in _clear(effects, errors, having, sizes):
+    for at, size in _sizeable(effects, errors, having, sizes):
         counts, of = _beside_rest(having, at), _beside_rest(sizes, at)
         words, timed = f"{which} {name}", (own, times)
-        yield _Contrast(at, "timing", words, name, "", counts, of, effects[at], strength, timed)
+        yield _Contrast(at, "timing", words, name, "", counts, of, *size, timed)
 
 
 def _shares(
@@ -126,16 +130,18 @@ def _shares(
 
     effects = _difference(patients, of)
     errors = np.sqrt(variance(patients, of) + variance(_rest(patients), _rest(of)))
-    for at, strength in _clear(effects, errors, of, sizes):
+    for at, size in _sizeable(effects, errors, of, sizes):
         counts = _beside_rest(patients, at), _beside_rest(of, at)
-        yield _Contrast(at, kind, words, event, other, *counts, effects[at], strength)
+        yield _Contrast(at, kind, words, event, other, *counts, *size)
 
 
-def _clear(effects: Floats, errors: Floats, of: Ints, sizes: Ints) -> Iterator[tuple[int, float]]:
-    """Yield the clusters whose effect is beyond chance, with its strength."""
+def _sizeable(
+    effects: Floats, errors: Floats, of: Ints, sizes: Ints
+) -> Iterator[tuple[int, tuple[float, float, float]]]:
+    """Yield the clusters whose effect matters, with that effect, its strength and its error."""
     strengths = np.abs(effects) * np.minimum(of / sizes, _rest(of) / _rest(sizes))
-    for at in np.flatnonzero((np.abs(effects) > _CLEAR * errors) & (strengths >= _WEAKEST)):
-        yield int(at), float(strengths[at])
+    for at in np.flatnonzero(strengths >= _WEAKEST):
+        yield int(at), (effects[at], strengths[at], errors[at])
 
 
 def _rest(counts: Ints) -> Ints:

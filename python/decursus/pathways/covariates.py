@@ -25,12 +25,11 @@ def lined_up(covariates: Covariates, ids: "pd.Index[Any]") -> pd.DataFrame:
         raise InputError("Give the covariates as a frame keyed by id, as from read_covariates.")
     if "id" in covariates.columns:
         covariates = covariates.set_index("id")
-    elif covariates.index.name is None and covariates.index.equals(pd.RangeIndex(len(covariates))):
-        if not ids.equals(covariates.index):
-            raise InputError(
-                "The covariates are keyed by row number, not by id. Use set_index on the id column."
-            )
-    return covariates if covariates.index.equals(ids) else line_up(covariates, ids)
+    if covariates.index.equals(ids):
+        return covariates
+    if covariates.index.name is None and covariates.index.equals(pd.RangeIndex(len(covariates))):
+        raise InputError("The table is keyed by row number, not by id. Use set_index on its ids.")
+    return line_up(covariates, ids)
 
 
 def as_measurements(column: "pd.Series[Any]") -> Floats | None:
@@ -39,7 +38,7 @@ def as_measurements(column: "pd.Series[Any]") -> Floats | None:
     if column.dtype.kind == "M":
         column = column.dt.year
     elif column.dtype.kind == "m":
-        column = column / pd.Timedelta(days=1)
+        column = column.dt.total_seconds() / 86_400
     elif column.dtype.kind not in "iuf":
         return None
     values = column.to_numpy(np.float64, na_value=np.nan)

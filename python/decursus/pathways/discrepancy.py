@@ -64,7 +64,7 @@ def discrepancy_test(
             analysis = _Analysis(distances, which[known], weights[chosen][known], groups)
             rows.append(analysis.test(seeds, n_jobs))
     table = pd.DataFrame(rows, index=pd.Index(frame.columns.astype(str), name="covariate"))
-    table.insert(2, "sampled", len(chosen) < np.count_nonzero(weights))
+    table.insert(2, "sampled", len(chosen) < int(np.count_nonzero(weights)))
     return table.assign(permutations=n_permutations)
 
 

@@ -1,13 +1,15 @@
 """A fitted clustering as plain data: all that assigning new patients needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Bools, Floats, Ints
 from decursus._parallel import Jobs
 from decursus.data.events import Events
+from decursus.data.treatment import Treatment
 from decursus.pathways import matrices
 from decursus.pathways.rules import Rule, assign_in_blocks
 from decursus.pathways.sequences import Sequences
@@ -30,23 +32,41 @@ class Centres:
             distances[members] = matrices.rectangular(metric, rows, centre, n_jobs)[:, 0]
         return distances
 
+    def without(self, withheld: Bools) -> Self:
+        """Return the averages with nothing left of these clusters'."""
+        empty = Sequences.single(self.sequences.n_types, np.empty(0), [])
+        parts = [empty if out else self.sequences.take([at]) for at, out in enumerate(withheld)]
+        return replace(self, sequences=Sequences.joined(parts))
+
 
 @dataclass(frozen=True, eq=False)
 class PathwayModel:
     """`numbers` gives the cluster number of each of the rule's labels."""
 
     types: tuple[str, ...]
-    time_unit: str | None
+    treatment: Treatment
     rule: Rule
     numbers: Ints
     centres: Centres
+    withheld: Bools
+    """The clusters whose average is left out, as it could identify a patient."""
 
     def assign(self, events: Events, n_jobs: Jobs = None) -> pd.DataFrame:
-        """Return each patient's cluster, distance to its average and clarity."""
-        coded = Sequences.of(events.with_types(self.types))
+        """Return each patient's cluster, distance to its average, clarity and unknown events."""
+        coded = self._known(events.with_types(self.types))
         distinct, which = coded.distinct()
         labels, clarity = assign_in_blocks(self.rule, distinct, n_jobs)
         clusters = self.numbers[labels]
         distances = self.centres.distances(distinct, clusters, n_jobs)
+        distances[self.withheld[clusters - 1]] = np.nan
         columns = {"cluster": clusters, "distance": distances, "clarity": clarity}
-        return pd.DataFrame({name: each[which] for name, each in columns.items()}, index=events.ids)
+        table = pd.DataFrame({name: each[which] for name, each in columns.items()}, events.ids)
+        return table.assign(unknown_events=events.lengths - coded.lengths)
+
+    def _known(self, events: Events) -> Sequences:
+        """Leave out new types, which would make a patient seem less like every cluster."""
+        if len(events.types) == len(self.types):
+            return Sequences.of(events)
+        rows = np.flatnonzero(events.codes < len(self.types))
+        offsets = np.searchsorted(rows, events.offsets)
+        return Sequences(len(self.types), offsets, events.times[rows], events.codes[rows])

@@ -41,7 +41,7 @@ def occurrences(cohort: Events, least_patients: int) -> Iterator[Occurrences]:
 def precedence(
     cohort: Events, types: Sequence[Occurrences], patients: Ints, cuts: Ints
 ) -> tuple[Ints, Ints]:
-    """Count, by [a, b, group], the patients whose first a precedes their first b, and who have both.
+    """Count, by [a, b, group], the patients whose first a precedes their first b, and with both.
 
     Group `g` is `patients[cuts[g]:cuts[g + 1]]`. Events at one time are in no order.
     """

@@ -67,8 +67,11 @@ def survival_by_cluster(
     at_risk = known & (times > landmark)
     data = pd.DataFrame({"cluster": clusters, "time": times - landmark, "event": events})[at_risk]
     counted = {
-        **{"patients": np.ones_like(known), "unknown": ~known, "ended_before": known & ~at_risk},
-        **{"at_risk": at_risk, "events": at_risk & (events == 1)},
+        "patients": np.ones_like(known),
+        "unknown": ~known,
+        "ended_before": known & ~at_risk,
+        "at_risk": at_risk,
+        "events": at_risk & (events == 1),
     }
     summary = pd.DataFrame(counted).groupby(clusters).sum()
     if data.empty:

@@ -1,0 +1,67 @@
+"""What a model file keeps of a phenotype model."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from decursus.data.periods import UNLABELLED, Periods
+from decursus.data.treatment import Treatment
+from decursus.models.settings import plain_settings
+from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.samgep import SAMGEP
+
+_USED = ("onset_", "penalty_", "r_", "alpha_")
+
+
+@dataclass(frozen=True, eq=False)
+class SavedPhenotype:
+    """The chains, and the summaries that are about no one patient."""
+
+    settings: dict[str, Any]
+    used: dict[str, Any]
+    model: PhenotypeModel
+    treatment: Treatment | None
+    accuracy: pd.DataFrame | None
+    feature_importance: pd.DataFrame
+
+    @classmethod
+    def of(cls, fitted: SAMGEP, treatment: Treatment | None) -> Self:
+        """Return what is safe to keep."""
+        treatment = treatment or treatment_of(fitted)
+        if treatment is None and fitted.rules_.source == "events":
+            warnings.warn(
+                "The file will not say how the events were read, nor their cohort steps. To keep "
+                "those, pass the events: save(model, path, cohort=events).",
+                stacklevel=4,
+            )
+        used = {name: getattr(fitted, name) for name in _USED}
+        summaries = fitted.accuracy_, fitted.feature_importance_
+        return cls(plain_settings(fitted), used, fitted.model_, treatment, *summaries)
+
+    def estimator(self) -> SAMGEP:
+        """Return the fitted estimator, if the parts fit together."""
+        loaded = SAMGEP(**self.settings)
+        loaded.__dict__.update({name: self.used[name] for name in _USED}, treatment_=self.treatment)
+        loaded.model_, loaded.rules_ = self.model, self.model.features.rules
+        loaded.accuracy_, loaded.feature_importance_ = self.accuracy, self.feature_importance
+        loaded.held_out_ = None
+        if not np.isfinite(loaded.predict(self._patient())["probability"]).all():
+            raise ValueError("it cannot predict")
+        return loaded
+
+    def _patient(self) -> Periods:
+        """Return one patient who brings every array into play: each feature is 1, then missing."""
+        features = self.model.features
+        values = sparse.csr_array(np.tile([[1.0], [np.nan], [0.0]], len(features.names)))
+        rows = np.array([0, 3]), np.array([0, 1, 3]), values
+        labels = np.full(3, UNLABELLED, np.int8)
+        return Periods(pd.Index([0]), *rows, features.names, labels, np.ones(1), features.rules)
+
+
+def treatment_of(model: SAMGEP) -> Treatment | None:
+    """Return how the model's raw data was treated, where that is known."""
+    return getattr(model, "treatment_", None)

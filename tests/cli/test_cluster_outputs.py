@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import decursus as dc
+from decursus.cli.cluster_results import RESULTS
+from fixtures.write_models import dated_events
+
+CLUSTER = "cluster events.csv --out out -k 3 --id patient --time date --event code --index surgery"
+SURVIVAL = "--survival patients.csv --survival-time last_seen --survival-event died"
+
+
+@pytest.fixture
+def patients(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    events, rng = dated_events(120, 0), np.random.default_rng(0)
+    events.to_csv("events.csv", index=False)
+    surgery = events[events["code"] == "surgery"].set_index("patient")["date"]
+    table = pd.DataFrame({"last_seen": surgery + pd.to_timedelta(rng.integers(900, size=120), "D")})
+    table["died"], table["age"] = rng.choice(["yes", "no"], 120), rng.integers(40, 90, 120)
+    table["site"], table["name"] = rng.integers(1, 4, 120), [f"Mx Doe{n}" for n in range(120)]
+    table.to_csv("patients.csv")
+    return table
+
+
+def written():
+    return {path.name for path in Path("out").iterdir()}
+
+
+def test_comparisons_are_written_and_do_not_outlive_their_run(command, patients):
+    pytest.importorskip("lifelines")
+    options = f"--after 60 --covariates patients.csv --categorical site {SURVIVAL}"
+    done = command(*f"{CLUSTER} {options}".split())
+    assert (done.status, done.err) == (0, "")
+    assert written() == set(RESULTS) - {"selection.csv"}
+    clusters = pd.read_csv("out/assignments.csv", index_col="id")["cluster"]
+    baseline = pd.read_csv("out/baseline.csv").set_index("covariate")
+    assert np.allclose(baseline.loc["age", "mean"], patients["age"].groupby(clusters).mean())
+    assert set(baseline.loc["site", "level"]) == {"1", "2", "3"}
+    assert set(pd.read_csv("out/discrepancy.csv")["covariate"]) == {"age", "site", "name"}
+    assert pd.read_csv("out/survival.csv")["patients"].tolist() == clusters.value_counts().tolist()
+    assert not any(b"Mx Doe" in Path("out", name).read_bytes() for name in written())
+
+    assert command(*f"{CLUSTER} --method kmedoids --keep-medoids --timelines".split()).status == 0
+    assert not written() & {"baseline.csv", "discrepancy.csv", "survival.csv"}
+    assert dc.load("out/model.decursus").keep_medoids
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (SURVIVAL, "Give it one with --after"),
+        (f"{SURVIVAL} --after 60 --landmark 30", "must be 60 or later"),
+        (f"{SURVIVAL} --after 60 --survival-event age", "Patient 1 has the outcome"),
+        ("--landmark 0", "--landmark needs its table: --survival"),
+        ("--categorical site", "needs its table: --covariates"),
+    ],
+)
+def test_bad_comparisons_are_refused_before_anything_is_written(
+    command, patients, options, message
+):
+    pytest.importorskip("lifelines")
+    done = command(*f"{CLUSTER} {options}".split())
+    assert (done.status, message in done.err) == (2, True), done.err
+    assert not Path("out").exists()
+
+
+def test_the_demo_leaves_reports_and_models_that_take_dates_or_days(command, patients):
+    assert command("demo", "--out", "out").status == 0
+    assert isinstance(dc.load("out/phenotype/model.decursus"), dc.SAMGEP)
+    assert all(
+        "<title>" in Path(f, "report.html").read_text("utf-8") for f in ("out", "out/phenotype")
+    )
+    model, days = dc.load("out/model.decursus"), dc.simulate_pathways(120)[0].to_frame()
+    dated = dc.read_like(model, "events.csv", id="patient", time="date", event="code")
+    assert (model.predict(dated) == model.predict(dc.read_like(model, days))).all()
