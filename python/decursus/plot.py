@@ -13,6 +13,7 @@ from decursus.pathways.clustering import PathwayClustering
 from decursus.pathways.metric import Alignment
 from decursus.phenotypes.samgep import SAMGEP
 from decursus.report import average_plots, model_plots, patient_plots, phenotype_plots
+from decursus.report.contrasts import headlines, safe_contrasts
 from decursus.report.digest import Digest
 from decursus.report.style import Palette, prepared
 
@@ -28,9 +29,10 @@ def palette(model: PathwayClustering, cohort: Events) -> Palette:
 
 
 def overview(model: PathwayClustering, cohort: Events, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw every cluster's average pathway on one time axis."""
+    """Draw every cluster's average pathway on one time axis, named by what sets it apart."""
     digest = Digest(model, cohort)
-    ax = average_plots.overview(prepared(ax, (9, 0.7 * len(digest.sizes) + 2)), digest)
+    names = headlines(digest, safe_contrasts(digest, list(digest.sizes))) if digest.sizes else {}
+    ax = average_plots.overview(prepared(ax, (11, 0.8 * len(names) + 1.5)), digest, names)
     return digest.palette.legend(ax, digest.steps["event"])
 
 

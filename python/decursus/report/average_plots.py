@@ -14,11 +14,13 @@ from decursus.report.style import FAINT, GREY, INK, OTHER, SMALL, label, name_ro
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_LANES = 16
-BINS = 48
-_FULL_DOT = 80
-_SLOTS = (0, -0.2, 0.2, -0.4, 0.4)
+_MOST_LANES = 16
+LONGEST_PHRASE = 40
+_BINS = 48
+_FULL_DOT = 95
+_SLOTS = (0, -0.18, 0.18, -0.36, 0.36)
 _DOT_WIDTH = 0.017
+_BAR_WIDTH = 0.03
 
 
 def why_no_average(digest: Digest, cluster: int) -> str | None:
@@ -32,9 +34,8 @@ def why_no_average(digest: Digest, cluster: int) -> str | None:
     return None
 
 
-def overview(ax: "Axes", digest: Digest, names: Mapping[int, str] | None = None) -> "Axes":
-    """Draw each cluster's average on one line. `names` picks the clusters and captions them."""
-    names = dict.fromkeys(digest.sizes, "") if names is None else names
+def overview(ax: "Axes", digest: Digest, names: Mapping[int, list[str]]) -> "Axes":
+    """Draw the average of each cluster in `names` on one line, beside its phrases."""
     if not names:
         return say(ax, f"No cluster has {SMALLEST_SHOWN} patients or more")
     steps = digest.steps[digest.steps["cluster"].isin(list(names))]
@@ -48,7 +49,8 @@ def overview(ax: "Axes", digest: Digest, names: Mapping[int, str] | None = None)
     digest.axis.apply(ax)
     name_rows(ax, [""] * len(names))
     place = ax.get_yaxis_transform()
-    for row, (cluster, name) in enumerate(names.items()):
+    for row, (cluster, phrases) in enumerate(names.items()):
+        name = "\n".join(label(phrase, LONGEST_PHRASE) for phrase in phrases)
         title = f"Cluster {cluster} ({percent(digest.clusters['share'][cluster])})"
         common = {"transform": place, "ha": "right"}
         ax.text(-0.012, row, title, common, va="bottom" if name else "center", weight="bold")
@@ -75,12 +77,12 @@ def _dodged(rows: np.ndarray, positions: Floats) -> Floats:
 def lanes(digest: Digest, cluster: int) -> list[str]:
     """Return the types to give a line each: the same in every cluster, if they are few."""
     steps = digest.steps
-    if steps["event"].nunique() > MOST_LANES - 3:
+    if steps["event"].nunique() > _MOST_LANES - 3:
         steps = steps[steps["cluster"] == cluster]
         ranked = steps.iloc[
             np.lexsort((-steps["support"], ~steps["event"].isin(digest.palette.types)))
         ]
-        steps = steps[steps["event"].isin(ranked["event"].unique()[:MOST_LANES])]
+        steps = steps[steps["event"].isin(ranked["event"].unique()[:_MOST_LANES])]
     return list(steps.sort_values(["cluster", "step"])["event"].unique())
 
 
@@ -97,9 +99,9 @@ def timeline(ax: "Axes", digest: Digest, cluster: int, beside: int | None = None
     ax.hlines(own["row"], own["time_q25"], own["time_q75"], colours, lw=4, alpha=0.35)
     other = steps[(steps["cluster"] == beside) & (steps["row"] >= 0)]
     if beside != cluster and len(other):
-        ax.plot(other["time"], other["row"], "o", mfc="none", mec="#7B838B", mew=0.7, ms=10.5)
+        ax.plot(other["time"], other["row"], "o", mfc="none", mec="#7B838B", mew=0.7, ms=11.5)
     _dots(ax, digest, own)
-    digest.axis.apply(ax)
+    digest.axis.apply(ax, 8)
     name_rows(ax, [label(name) for name in names])
     if left_out:
         note = f"and {left_out:,} more types"
@@ -136,27 +138,25 @@ def bars(ax: "Axes", digest: Digest, cluster: int) -> "Axes":
     layer = pd.Index(digest.palette.types).get_indexer(pd.Index(rows["event"]))
     heights = np.zeros((len(digest.palette.types) + 1, len(steps)))
     np.add.at(heights, (layer, step), (100 * rows["support"] * rows["probability"]).to_numpy())
-    # Steps at one time stand side by side, and the whole row is then moved back into place.
-    wanted = digest.axis.position(rows["time"][rows["leading"]])
-    width = min(0.016, 0.5 / len(steps))
-    slots = np.arange(len(steps)) * width
-    forwards = np.maximum.accumulate(wanted - slots)
-    backwards = np.minimum.accumulate((wanted - slots)[::-1])[::-1]
-    middle = ((forwards + backwards) / 2).clip(0, 1 - slots[-1]) + slots
-    _stack(ax, digest, *digest.axis.at([middle - 0.44 * width, middle + 0.44 * width]), heights)
+    # Steps at nearly one time share the width of one bar.
+    places = (digest.axis.position(rows["time"][rows["leading"]]) / _BAR_WIDTH).round()
+    _, firsts, slot, sharing = np.unique_all(places)
+    width = 0.92 * _BAR_WIDTH / sharing[slot]
+    left = (places - 0.46) * _BAR_WIDTH + (np.arange(len(steps)) - firsts[slot]) * width
+    _stack(ax, digest, digest.axis.at(left), digest.axis.at(left + width), heights)
     ax.set_ylim(0, 100)
     ax.set_yticks([0, 100], ["0", "100%"], size=SMALL)
     return ax
 
 
-def histogram(ax: "Axes", digest: Digest, cluster: int) -> "Axes":
+def histogram(ax: "Axes", digest: Digest, cluster: int, most_ticks: int = 9) -> "Axes":
     """Draw a cluster's events over time, stacked by type."""
     if cluster not in digest.sizes:
         return say(ax, str(why_no_average(digest, cluster)))
-    edges, heights = digest.events_over_time(cluster, BINS)
+    edges, heights = digest.events_over_time(cluster, _BINS)
     if not heights.any():
         return say(ax, "Too few patients share a type of event at any time")
-    _stack(ax, digest, edges[:-1], edges[1:], heights)
+    _stack(ax, digest, edges[:-1], edges[1:], heights, most_ticks)
     top = heights.sum(axis=0).max()
     ax.set_ylim(0, top * 1.04)
     size = 10 ** np.floor(np.log10(top))
@@ -164,7 +164,9 @@ def histogram(ax: "Axes", digest: Digest, cluster: int) -> "Axes":
     return ax
 
 
-def _stack(ax: "Axes", digest: Digest, left: Floats, right: Floats, heights: Floats) -> None:
+def _stack(
+    ax: "Axes", digest: Digest, left: Floats, right: Floats, heights: Floats, most_ticks: int = 9
+) -> None:
     """Draw stacked bars as one path for each colour, which is quick however many they are."""
     from matplotlib.collections import PathCollection
     from matplotlib.path import Path
@@ -178,4 +180,4 @@ def _stack(ax: "Axes", digest: Digest, left: Floats, right: Floats, heights: Flo
         )
     colours = [*map(digest.palette.colour, digest.palette.types), GREY]
     ax.add_collection(PathCollection(paths, facecolors=colours, linewidths=0), autolim=False)
-    digest.axis.apply(ax, 6)
+    digest.axis.apply(ax, most_ticks)

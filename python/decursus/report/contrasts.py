@@ -8,25 +8,23 @@ import pandas as pd
 from decursus.pathways.contrast_words import share_in_words
 from decursus.pathways.contrasts import distinguishing_events
 from decursus.pathways.wording import duration_in_words
-from decursus.report.digest import Digest, spaced
+from decursus.report.digest import EVENTS_DRAWN, Digest, spaced
 from decursus.report.disclosure import SMALLEST_SHOWN, as_stated, is_small
 
-_EVENTS_COMPARED = 1_000_000
 _ROWS = 6
 # A whole percentage of more patients than this no longer tells one small count from another.
 _TELLING = 500
 
 
-def safe_contrasts(digest: Digest) -> pd.DataFrame | None:
-    """Return `distinguishing_events` among the clusters that are shown, if they are several."""
-    if len(digest.sizes) < 2:
-        return None
+def safe_contrasts(digest: Digest, clusters: list[int]) -> pd.DataFrame:
+    """Return `distinguishing_events` among these clusters, less what would tell a small count."""
     cohort, labels = digest.cohort, digest.model.labels_
-    share = min(_EVENTS_COMPARED / max(len(cohort.codes), 1), 1)
+    share = min(EVENTS_DRAWN / max(len(cohort.codes), 1), 1)
     chosen = np.concatenate(
         [
             spaced(np.flatnonzero(labels == cluster), max(int(size * share), 200))
             for cluster, size in digest.sizes.items()
+            if cluster in clusters
         ]
     )
     table = distinguishing_events(cohort.take(chosen), labels[chosen], top=_ROWS)
@@ -34,7 +32,7 @@ def safe_contrasts(digest: Digest) -> pd.DataFrame | None:
     needed = table[["of", "rest_of"]].min(axis=1)
     needed = needed.mask(timed, table[["patients", "rest_patients"]].min(axis=1))
     table = table[needed >= SMALLEST_SHOWN]
-    if len(digest.sizes) > 2:
+    if len(clusters) > 2:
         table = table.drop([row for _, rows in table.groupby("contrast") for row in _telling(rows)])
     return table.assign(
         patients=list(map(as_stated, table["patients"], table["of"])),
@@ -54,28 +52,48 @@ def _telling(rows: Any) -> list[int]:
     return list(rows.index.drop(rows["strength"].idxmax()))
 
 
-def headline(rows: pd.DataFrame) -> list[str]:
-    """Return a cluster's two strongest contrasts of different events, in a few words each."""
+def headlines(digest: Digest, contrasts: pd.DataFrame) -> dict[int, list[str]]:
+    """Return one or two short phrases that name each cluster."""
+    names = {c: _phrases(contrasts[contrasts["cluster"] == c])[:2] for c in digest.sizes}
+    # Clusters that differ from the rest in one way are then told apart from each other.
+    for first in dict.fromkeys(name[0] for name in names.values() if name):
+        if len(alike := [c for c, name in names.items() if name[:1] == [first]]) > 1:
+            among = safe_contrasts(digest, alike)
+            for cluster in alike:
+                own = [
+                    each for each in _phrases(among[among["cluster"] == cluster]) if each != first
+                ]
+                names[cluster] = [first, *own, *names[cluster][1:]][:2]
+    return names
+
+
+def _phrases(rows: Any) -> list[str]:
+    """Return a phrase for each event that marks a cluster, strongest first."""
+    timed = rows[rows["kind"] == "timing"]
+    further = set(timed["value"].abs() > timed["rest_value"].abs())
+    pace = None
+    if timed["event"].nunique() >= 3 and len(further) == 1:
+        pace = "longer delays" if further.pop() else "shorter delays"
     phrases: dict[str, str] = {}
-    # What a cluster has names it better than what it lacks.
-    lacks = (rows["effect"] < 0) & (rows["kind"] != "timing")
-    merit = rows["strength"] * np.where(lacks, 0.7, 1)
-    ranked: Any = rows[merit >= 0.5 * merit.max()].assign(merit=merit)
-    for row in ranked.sort_values("merit", ascending=False, kind="stable").itertuples():
-        phrases.setdefault(row.event, _phrase(row))
-    return list(phrases.values())[:2]
+    for row in rows[rows["strength"] >= rows["strength"].max() / 2].itertuples():
+        phrases.setdefault(row.event, (row.kind == "timing" and pace) or _phrase(row))
+    return list(dict.fromkeys(phrases.values()))
 
 
 def _phrase(row: Any) -> str:
     more = row.effect > 0
     if row.kind == "timing":
-        # Before time 0, "earlier" is easily misread as "quicker".
-        if max(row.value, row.rest_value) < 0:
-            return f"{row.event} {'closer to' if more else 'longer before'} time 0"
         return f"{'later' if more else 'earlier'} {row.contrast}"
     if row.kind == "repeats":
         return f"{'repeated' if more else 'fewer repeats of'} {row.event}"
-    return row.contrast if row.kind == "order" else f"{'more' if more else 'less'} {row.event}"
+    if row.kind == "order":
+        return row.contrast
+    # The word must not depend on whether the exceptions are 1 or 4.
+    exceptions = row.of - row.patients if more else row.patients
+    few = not exceptions or max(exceptions, SMALLEST_SHOWN) <= row.of / (5 if more else 10)
+    if more:
+        return f"{'with' if few else 'more often'} {row.event}"
+    return f"{'no' if not exceptions else 'rarely' if few else 'less often'} {row.event}"
 
 
 def contrast_table(rows: pd.DataFrame) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from decursus._arrays import Ints, owners
+from decursus._arrays import Floats, Ints, owners
 from decursus.data.events import Events
 from decursus.data.rules import patients_per_type
 from decursus.errors import InputError
@@ -13,11 +13,11 @@ from decursus.pathways.clustering import PathwayClustering
 from decursus.pathways.matching import Group
 from decursus.pathways.sequences import Sequences
 from decursus.report.disclosure import SMALLEST_SHOWN, blurred
-from decursus.report.style import COLOURS, Palette
+from decursus.report.style import COLOURS, VARIOUS, Palette
 from decursus.report.time_axis import TimeAxis
 
 # Plots draw on about this many events, so a cohort of any size takes the same time and memory.
-_EVENTS_DRAWN = 600_000
+EVENTS_DRAWN = 600_000
 _FEWEST_DRAWN = 300
 
 
@@ -50,30 +50,46 @@ class Digest:
         labels, lengths, found = self.model.labels_, self.cohort.lengths, {}
         for cluster in self.sizes:
             every = np.flatnonzero(labels == cluster)
-            affordable = _EVENTS_DRAWN / len(self.sizes) / max(lengths[every].mean(), 1)
+            affordable = EVENTS_DRAWN / len(self.sizes) / max(lengths[every].mean(), 1)
             found[cluster] = self.cohort.take(spaced(every, max(int(affordable), _FEWEST_DRAWN)))
         return found
 
+    @property
+    def sampled(self) -> bool:
+        """Whether the plots or the contrasts rest on a sample of the patients."""
+        fewer = any(len(self.members[cluster]) < size for cluster, size in self.sizes.items())
+        return fewer or len(self.cohort.codes) > EVENTS_DRAWN
+
     @cached_property
     def mixtures(self) -> pd.DataFrame:
-        """The rows of `pathways_` that 5 or more patients stand behind, with `cluster` a column."""
+        """The rows of `pathways_` that 5 or more patients stand behind, with `cluster` a column.
+
+        `share` is that of the cluster's patients who match the step with this very type.
+        """
         table = self.model.pathways_.reset_index()
         table["leading"] = ~table.duplicated(["cluster", "step"])
         clusters, support = table["cluster"].to_numpy(), table["support"].to_numpy(copy=True)
-        keep = np.zeros(len(table), dtype=bool)
+        keep, share = np.zeros(len(table), dtype=bool), np.zeros(len(table))
         for cluster in self.clusters.index[~self.clusters["private"]]:
-            rows = np.flatnonzero(clusters == cluster)
-            keep[rows] = self._patients_behind(cluster, table.iloc[rows]) >= SMALLEST_SHOWN
-            support[rows] = blurred(support[rows], self.sizes[cluster])
-        table = table.assign(support=support)[keep]
+            if len(rows := np.flatnonzero(clusters == cluster)):
+                of_type, of_step = self._patients_behind(cluster, table.iloc[rows])
+                keep[rows], size = of_type >= SMALLEST_SHOWN, self.sizes[cluster]
+                share[rows] = blurred(support[rows] * of_type / np.maximum(of_step, 1), size)
+                support[rows] = blurred(support[rows], size)
+        table = table.assign(support=support, share=share)[keep]
         steps = [table["cluster"], table["step"]]
         table["probability"] /= table["probability"].groupby(steps).transform("sum")
         return table[table["leading"].groupby(steps).transform("any")]
 
     @cached_property
     def steps(self) -> pd.DataFrame:
-        """A row for each step that is shown, under its likeliest type."""
-        return self.mixtures[self.mixtures["leading"]]
+        """A row for each step that is shown, under the type that most of its patients have."""
+        steps = self.mixtures[self.mixtures["leading"]]
+        typical = steps["share"] >= steps["support"] / 2
+        return steps.assign(
+            event=steps["event"].where(typical, VARIOUS),
+            support=steps["share"].where(typical, steps["support"]),
+        )
 
     @cached_property
     def common_types(self) -> "pd.Series[int]":
@@ -91,10 +107,10 @@ class Digest:
             return Palette(types)
         patients = self.common_types
         # A type that stands in a short average says more than one among fifty.
-        support = self.steps.groupby(["cluster", "event"])["support"].max()
+        support = self.steps.groupby(["cluster", "event"])["support"].sum()
         marks = (support / support.groupby("cluster").transform("sum")).groupby("event").sum()
         ranks = pd.DataFrame({"marks": marks.reindex(patients.index), "patients": patients})
-        ranks = ranks.sort_values(list(ranks), ascending=False)
+        ranks = ranks.sort_values(["marks", "patients"], ascending=False)
         chosen = set(ranks.index[: len(COLOURS)])
         return Palette(tuple(name for name in types if name in chosen))
 
@@ -105,26 +121,28 @@ class Digest:
         steps = self.steps[["time", "time_q25", "time_q75"]].to_numpy().ravel()
         return TimeAxis.covering(times, steps, self.cohort.time_unit, _origin(self.cohort))
 
-    def _patients_behind(self, cluster: int, rows: pd.DataFrame) -> Ints:
-        """Count who matches each step with each type. Shares cannot tell, as they are weighted
-        and as one patient may match a step many times."""
-        if rows.empty:
-            return np.zeros(0, dtype=np.int64)
+    def _patients_behind(self, cluster: int, rows: pd.DataFrame) -> tuple[Ints, Ints]:
+        """Count who matches each row's step with its type, and with any.
+
+        The table's shares cannot tell: they are weighted, and a patient may match many times.
+        """
         fitted = self.model.model_
         members = self.members[cluster].with_types(fitted.types)
         view, centre = fitted.centres.view, fitted.centres.sequences.take([cluster - 1])
         ones = np.ones(len(members), dtype=np.int64)
-        group = Group(view.warped(Sequences.of(members)), ones * 1.0, ones, view.metric)
+        group = Group(view.warped(Sequences.of(members)), np.ones(len(ones)), ones, view.metric)
         matching, n_types = group.match(centre), len(members.types)
         step = matching.step
         if rows["step"].max() < matching.n_steps:
             step = np.unique(step, return_inverse=True)[1]  # The table skips unmatched steps.
+        steps = rows["step"].to_numpy() - 1
+        codes = pd.Index(members.types).get_indexer(pd.Index(rows["event"]))
         kinds = step * n_types + members.codes[matching.row]
-        wanted = (rows["step"].to_numpy() - 1) * n_types
-        wanted += pd.Index(members.types).get_indexer(pd.Index(rows["event"]))
-        return distinct_patients(kinds, matching.member, matching.n_steps * n_types)[wanted]
+        of_kind = distinct_patients(kinds, matching.member, matching.n_steps * n_types)
+        of_step = distinct_patients(step, matching.member, matching.n_steps)
+        return of_kind[steps * n_types + codes], of_step[steps]
 
-    def events_over_time(self, cluster: int, bins: int) -> tuple[np.ndarray, np.ndarray]:
+    def events_over_time(self, cluster: int, bins: int) -> tuple[Floats, Floats]:
         """Return bin edges, and events per patient by colour and bin. The last colour is grey."""
         members, edges, named = self.members[cluster], self.axis.bins(bins), self.palette.types
         layer = pd.Index(named).get_indexer(pd.Index(members.types)) % (len(named) + 1)
@@ -152,6 +170,6 @@ def distinct_patients(cells: Ints, patients: Ints, n_cells: int) -> Ints:
 def _origin(cohort: Events) -> str:
     aligned = [rule["index"] for rule in cohort.rules if rule["step"] == "align"]
     if aligned:
-        return "the index event" if aligned[-1] else "the index date"
+        return f"the first {' or '.join(aligned[-1])}" if aligned[-1] else "the index date"
     dated = cohort.origins is not None and cohort.time_unit == "days"
     return "the first event" if dated else ""

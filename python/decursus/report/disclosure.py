@@ -97,7 +97,8 @@ def coarse_points(*running_totals: ArrayLike) -> Ints:
     The last point is among them, unless there are none.
     """
     totals = [np.maximum.accumulate(np.asarray(total, np.float64)) for total in running_totals]
-    end, kept, reached = len(totals[0]), [], [0.0] * len(totals)
+    kept: list[int] = []
+    end, reached = len(totals[0]), [0.0] * len(totals)
     while True:
         pairs = zip(totals, reached, strict=True)
         at = max(int(total.searchsorted(last + SMALLEST_SHOWN - 1e-6)) for total, last in pairs)
@@ -114,6 +115,8 @@ def attrition_table(attrition: pd.DataFrame, final_parts: Iterable[int]) -> pd.D
     """
     table = pd.DataFrame({"Step": attrition["step"]})
     last = {"patients": Tally.of(*final_parts), "events": Tally.of(attrition["events"].iloc[-1])}
+    if not last["patients"].exact or is_small(attrition["patients_removed"]).any():
+        del last["events"]  # Where patients have one event each, these would count them.
     for name, total in last.items():
         removed = [Tally.of(count) for count in attrition[f"{name}_removed"]]
         remaining = [sum(removed[row + 1 :], total) for row in range(len(removed))]

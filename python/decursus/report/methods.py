@@ -69,9 +69,10 @@ def phenotype_methods(model: "SAMGEP", periods: "Periods") -> Iterator[str]:
     if rules.source == "events":
         start = f", from the first {' or '.join(rules.start)}" if rules.start else ""
         yield f"Events were counted in periods of {rules.length:g} {rules.unit or 'units'}{start}."
+    care = rules.utilization or "the number of features recorded"
     yield (
         f"{len(rules.counts):,} of the {len(periods.features):,} features were counts, taken as "
-        f"log(1 + count). Use of care was measured by {rules.utilization or 'the features recorded'}."
+        f"log(1 + count). Use of care was measured by {care}."
     )
     yield (
         f"The condition was modelled as {'lasting once begun' if model.onset_ else 'relapsing'}, "

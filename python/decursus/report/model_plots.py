@@ -1,15 +1,15 @@
 """Plots of how a clustering was chosen, and of its clusters' survival."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
 
 from decursus.errors import InputError
-from decursus.report.disclosure import SMALLEST_SHOWN, coarse_points
 from decursus.report.digest import spaced
-from decursus.report.style import COLOURS, FAINT, INK, SMALL, cluster_colour, key, say
+from decursus.report.disclosure import SMALLEST_SHOWN, coarse_points
+from decursus.report.style import COLOURS, FAINT, INK, SMALL, cluster_colour, key, line_style, say
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,7 +51,7 @@ def selection(ax: "Axes", model: "PathwayClustering") -> "Axes":
         raise InputError("No number of clusters was chosen. Fit with n_clusters='auto'.")
     if table.empty:
         return say(ax, "All patients have one pathway")
-    marks = []
+    marks: list[Any] = []
     for name, colour, marker in (("stability", COLOURS[0], "o"), ("silhouette", COLOURS[1], "s")):
         marks += ax.plot(table["k"], table[name], c=colour, marker=marker)
         unreal = table[~table["real"]]
@@ -69,7 +69,8 @@ def selection(ax: "Axes", model: "PathwayClustering") -> "Axes":
 
 def survival(ax: "Axes", found: "Survival") -> "Axes":
     """Draw Kaplan-Meier curves through points that lie 5 or more events apart."""
-    marks, names = [], []
+    marks: list[Any] = []
+    names = []
     for cluster, curve in found.curves.groupby("cluster"):
         events = curve["at_risk"] * (1 - curve["survival"] / curve["survival"].shift(fill_value=1))
         followed = (curve["at_risk"] - events.round() >= SMALLEST_SHOWN).to_numpy()
@@ -82,7 +83,7 @@ def survival(ax: "Axes", found: "Survival") -> "Axes":
         time = np.append(0, shown["time"])
         share, low, high = (100 * np.append(1, shown[name]) for name in ("survival", "low", "high"))
         colour = cluster_colour(1 + list(found.summary.index).index(cluster))
-        marks += ax.plot(time, share, c=colour, ls=("-", "--", "-.")[len(marks) % 3])
+        marks += ax.plot(time, share, c=colour, ls=line_style(len(marks)))
         ax.fill_between(time, low, high, color=colour, alpha=0.12, lw=0)
         names.append(f"Cluster {cluster}")
     if not marks:

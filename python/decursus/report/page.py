@@ -43,7 +43,7 @@ def house_style() -> Iterator[None]:
     """Draw the same whatever the user's Matplotlib settings are, and leave those as they were."""
     import matplotlib
 
-    defaults = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
+    defaults: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
     with _DRAWING, matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings():
         # The browser draws the text, and has fonts that Matplotlib lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
@@ -51,7 +51,7 @@ def house_style() -> Iterator[None]:
 
 
 class Sheet:
-    """A figure as wide as the page. Axes are placed by hand, as a layout engine doubles the time."""
+    """A figure as wide as the page. Axes are placed by hand, as layout engines are slow."""
 
     def __init__(self, height: float) -> None:
         from matplotlib.figure import Figure

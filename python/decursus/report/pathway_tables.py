@@ -40,7 +40,7 @@ def quality_table(digest: Digest) -> pd.DataFrame:
     for cluster, size in digest.sizes.items():
         members = model.labels_ == cluster
         spreads = [np.quantile(values[members], [0.5, 0.25, 0.75]) for values in measures]
-        rows.append((cluster, f"{size:,}", *(_spread(*each, ".2f") for each in spreads)))
+        rows.append((cluster, f"{size:,}", *(_spread(*each) for each in spreads)))
     return pd.DataFrame(rows, columns=["Cluster", "Patients", "Clarity", "Distance to the average"])
 
 
@@ -104,9 +104,7 @@ def survival_text(digest: Digest, survival: "Survival") -> pd.DataFrame:
             if row.Index in reference.index:
                 ratio = "reference"
             elif comparable and np.isfinite(row.hazard_ratio):
-                ratio = _spread(
-                    row.hazard_ratio, row.hazard_ratio_low, row.hazard_ratio_high, ".2f"
-                )
+                ratio = _spread(row.hazard_ratio, row.hazard_ratio_low, row.hazard_ratio_high)
                 p = p_value(row.p_value)
         rows.append((row.Index, *(part or WITHHELD for part in parts), median, ratio, p))
     columns: Sequence[str] = (
@@ -126,7 +124,7 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else number(p, ".3f")
 
 
-def _spread(middle: float, low: float, high: float, style: str) -> str:
+def _spread(middle: float, low: float, high: float, style: str = ".2f") -> str:
     return f"{middle:{style}} ({low:{style}} to {high:{style}})"
 
 

@@ -1,19 +1,23 @@
 """The report of a clustering."""
 
+import math
+from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from decursus.data.events import Events
-from decursus.pathways.clustering import PathwayClustering
+from decursus.pathways.clustering import METHODS, PathwayClustering
 from decursus.pathways.contrasts import contrasts_in_words
+from decursus.pathways.pairwise import Tree
 from decursus.report import average_plots, model_plots, patient_plots
 from decursus.report import pathway_tables as tables
-from decursus.report.contrasts import contrast_table, headline, safe_contrasts
+from decursus.report.contrasts import contrast_table, headlines, safe_contrasts
 from decursus.report.digest import Digest
 from decursus.report.disclosure import Tally, attrition_table, percent
 from decursus.report.methods import pathway_methods
-from decursus.report.page import Page, Sheet, house_style, render
+from decursus.report.page import WIDTH, Page, Sheet, house_style, render
 from decursus.report.style import OTHER, label
 
 if TYPE_CHECKING:
@@ -22,7 +26,7 @@ if TYPE_CHECKING:
 _MOST_DRAWN = 20
 _MOST_STEPS = 60
 _TIMELINES = 50
-_LEFT, _RIGHT = 2.45, 9.85
+_RIGHT = 9.8
 
 
 def pathway_report(
@@ -49,7 +53,7 @@ def pathway_report(
         images = {
             "overview": drawn and _overview(digest, drawn),
             "selection": model.selection_ is not None and _single(model_plots.selection, model),
-            "tree": drawn and hasattr(model, "linkage_") and _single(model_plots.tree, model),
+            "tree": drawn and METHODS[model.method] is Tree and _single(model_plots.tree, model),
             "survival": survival and _single(model_plots.survival, survival),
         }
     sizes = model.clusters_["patients"]
@@ -63,6 +67,7 @@ def pathway_report(
         drawn=drawn,
         images=images,
         timelines=timelines,
+        sampled=digest.sampled,
         colours={name: digest.palette.colour(name) for name in _coloured(digest)},
         origin=digest.axis.origin,
         attrition=attrition_table(digest.cohort.attrition, sizes),
@@ -76,20 +81,21 @@ def pathway_report(
 
 
 def _described(digest: Digest) -> list[dict[str, Any]]:
-    contrasts = safe_contrasts(digest)
-    words = None if contrasts is None else contrasts_in_words(contrasts)
+    if not digest.sizes:
+        return []
+    contrasts = safe_contrasts(digest, list(digest.sizes))
+    words, names = contrasts_in_words(contrasts), headlines(digest, contrasts)
     clusters = []
     for number, size in digest.sizes.items():
-        rows = None if contrasts is None else contrasts[contrasts["cluster"] == number]
         steps = tables.step_table(digest, number)
         clusters.append(
             {
                 "number": number,
                 "patients": f"{size:,}",
                 "share": percent(digest.clusters["share"][number]),
-                "headline": [] if rows is None else headline(rows),
-                "words": "" if words is None else words[number],
-                "contrasts": None if rows is None else contrast_table(rows),
+                "headline": names[number],
+                "words": words[number] if len(digest.sizes) > 1 else "",
+                "contrasts": contrast_table(contrasts[contrasts["cluster"] == number]),
                 "steps": steps.head(_MOST_STEPS),
                 "n_steps": len(steps),
             }
@@ -104,24 +110,36 @@ def _coloured(digest: Digest) -> list[str]:
 
 
 def _overview(digest: Digest, clusters: list[dict[str, Any]]) -> str:
-    sheet = Sheet(0.72 * len(clusters) + 1.45)
-    ax = sheet.axes(2.75, _RIGHT, top=0.8)
-    names = {c["number"]: "\n".join(label(words, 40) for words in c["headline"]) for c in clusters}
+    names = {cluster["number"]: cluster["headline"] for cluster in clusters}
+    phrases = (label(each, average_plots.LONGEST_PHRASE) for each in chain(*names.values()))
+    events = digest.steps["event"][digest.steps["cluster"].isin(list(names))]
+    keyed = set(digest.palette.grouped(events))
+    rows = math.ceil(len(keyed) / max(WIDTH // (_room(map(label, keyed)) + 0.45), 1)) or 1
+    columns, top = math.ceil(len(keyed) / rows), 0.19 * rows + 0.15
+    sheet = Sheet(0.8 * len(clusters) + top + 0.65)
+    ax = sheet.axes(max(_room(phrases), 1.5), _RIGHT, top=top)
     average_plots.overview(ax, digest, names)
     placing = {"bbox_to_anchor": (0.5, 1), "bbox_transform": sheet.figure.transFigure}
-    digest.palette.legend(ax, digest.steps["event"], loc="upper center", ncols=4, **placing)
+    digest.palette.legend(ax, events, loc="upper center", ncols=columns, handlelength=1, **placing)
     return sheet.image()
 
 
 def _portrait(digest: Digest, cluster: int) -> str:
-    sheet = Sheet(max(0.19 * len(average_plots.lanes(digest, cluster)) + 0.85, 2.6))
-    ax = sheet.axes(_LEFT, 6.75)
+    sheet = Sheet(max(0.2 * len(average_plots.lanes(digest, cluster)) + 0.85, 2.2))
+    # One margin for all clusters, so that their time axes line up down the page.
+    ax = sheet.axes(max(_room(map(label, digest.steps["event"].unique())), 1.3), 6.6)
     sheet.title(ax, "Average pathway")
     average_plots.timeline(ax, digest, cluster, beside=1)
-    ax = sheet.axes(7.15, _RIGHT)
+    ax = sheet.axes(7.05, _RIGHT)
     sheet.title(ax, "Events per patient")
-    average_plots.histogram(ax, digest, cluster)
+    average_plots.histogram(ax, digest, cluster, most_ticks=5)
     return sheet.image()
+
+
+def _room(labels: Iterable[str]) -> float:
+    """Return roughly the inches that the longest label needs."""
+    widths = (sum(0.068 if c.islower() or c == " " else 0.085 for c in text) for text in labels)
+    return max(widths, default=0) + 0.15
 
 
 def _timelines(digest: Digest, cluster: int) -> str:

@@ -51,7 +51,10 @@ def timelines(ax: "Axes", digest: Digest, cluster: int, most: int) -> "Axes":
 def alignment(ax: "Axes", found: Alignment, palette: Palette | None) -> "Axes":
     """Draw two sequences, with a line for each match and a cross on each dropped event."""
     names = [
-        [max(event, key=event.get) if isinstance(event, dict) else event for event, _ in sequence]
+        [
+            max(event, key=event.__getitem__) if isinstance(event, dict) else event
+            for event, _ in sequence
+        ]
         for sequence in (found.a, found.b)
     ]
     if palette is None:

@@ -1,6 +1,6 @@
 """Plots of a phenotype in the whole cohort, and of how well it was predicted."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from decursus.phenotypes import metrics
 from decursus.phenotypes.samgep import SAMGEP
 from decursus.report.digest import distinct_patients, spaced
 from decursus.report.disclosure import SMALLEST_SHOWN, coarse_points, is_small
-from decursus.report.style import COLOURS, GREY, INK, SMALL, key, label, name_rows, say
+from decursus.report.style import COLOURS, GREY, INK, SMALL, key, label, line_style, name_rows, say
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +29,8 @@ _CURVES = {
 def curve(ax: "Axes", curves: pd.DataFrame, name: str) -> "Axes":
     """Draw a column of `SAMGEP.curves` for each group, through points 5 or more cases apart."""
     scale, title = _CURVES[name]
-    marks, names = [], []
+    marks: list[Any] = []
+    names = []
     grouped = "group" in curves
     for group, rows in curves.groupby("group", observed=True) if grouped else [("", curves)]:
         rows = rows[rows["patients"] >= SMALLEST_SHOWN]
@@ -41,8 +42,8 @@ def curve(ax: "Axes", curves: pd.DataFrame, name: str) -> "Axes":
             continue
         shown = rows.iloc[np.union1d(spaced(points, _MOST_POINTS), points[-1:])]
         colour = COLOURS[len(marks) % len(COLOURS)]
-        look = ("-", "--", "-.")[len(marks) % 3] + "." * (len(shown) < 10)
-        marks += ax.plot(shown["period"], scale * shown[name], look, c=colour)
+        look: Any = {"ls": line_style(len(marks)), "marker": "." * (len(shown) < 10)}
+        marks += ax.plot(shown["period"], scale * shown[name], c=colour, **look)
         names.append(group)
         if f"{name}_low" in shown:
             low, high = (scale * shown[f"{name}_{end}"] for end in ("low", "high"))
@@ -65,7 +66,8 @@ def roc(ax: "Axes", model: SAMGEP) -> "Axes":
     if min(cases, others) < SMALLEST_SHOWN:
         return say(ax, "Too few labels to draw")
     assert model.accuracy_ is not None
-    marks, names = [], []
+    marks: list[Any] = []
+    names = []
     for column, score, name, colour in (
         ("probability", "estimate", "Model", COLOURS[0]),
         ("time_alone", "time_alone", "Time alone", COLOURS[1]),

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
 # distinct to everyone, so each has a marker of its own too.
 COLOURS = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"),
-    *("#332288", "#999933", "#222222", "#882255", "#DDCC77", "#44AA99"),
+    *("#332288", "#999933", "#222222", "#882255", "#8C510A", "#AA4499"),
 )
 _MARKERS = "osD^vPX<>phd"
-OTHER = "other types"
+OTHER, VARIOUS = "other types", "various events"
 GREY, INK, FAINT = "#B4B9BF", "#3C444C", "#E7EAED"
 SMALL = 8.5
 _LONGEST_LABEL = 34
@@ -54,6 +54,11 @@ def cluster_colour(cluster: int) -> str:
     return COLOURS[(cluster - 1) % len(COLOURS)]
 
 
+def line_style(number: int) -> str:
+    """Return a dash pattern that tells neighbouring curves apart in black and white."""
+    return ("-", "--", "-.")[number % 3]
+
+
 def label(text: object, longest: int = _LONGEST_LABEL) -> str:
     """Return users' text as one short line, which Matplotlib will not read as mathematics."""
     line = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
@@ -67,7 +72,11 @@ def label(text: object, longest: int = _LONGEST_LABEL) -> str:
 def key(ax: "Axes", marks: Sequence[Any], names: Iterable[object], **placing: Any) -> None:
     """Add a legend. Names are set afterwards, since Matplotlib treats a leading _ specially."""
     if marks:
-        options = {"frameon": False, "fontsize": SMALL, "handletextpad": 0.4} | placing
+        options: dict[str, Any] = {
+            "frameon": False,
+            "fontsize": SMALL,
+            "handletextpad": 0.4,
+        } | placing
         legend = ax.legend(marks, [" "] * len(marks), **options)
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set_text(label(name))

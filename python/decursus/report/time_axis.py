@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decursus._arrays import Floats
-from decursus.report.style import INK, SMALL
+from decursus.report.style import INK, SMALL, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Beyond this ratio of long to short delays, a linear axis would crush the short ones.
-_WIDE = 30
+_WIDE = 20
 _UNITS = {"y": 365.25, "mo": 365.25 / 12, "wk": 7, "d": 1, "h": 1 / 24, "min": 1 / 1440}
 # In order of preference.
 _ROUND_DURATIONS = (
@@ -41,7 +41,7 @@ class TimeAxis:
         cls, times: Floats, also: ArrayLike = (), unit: str | None = None, origin: str = ""
     ) -> Self:
         """Return an axis for the bulk of `times` and all of `also`, with round ends."""
-        bulk = np.quantile(times, [0.005, 0.995]) if len(times) else []
+        bulk = np.quantile(times, [0.005, 0.995]) if len(times) else times
         ends = np.concatenate([bulk, np.asarray(also, dtype=np.float64)])
         start, end = (float(ends.min()), float(ends.max())) if len(ends) else (0.0, 1.0)
         if start == end:
@@ -92,7 +92,7 @@ class TimeAxis:
         ticks = self.ticks(most_ticks)
         ax.set_xticks(list(ticks), list(ticks.values()), size=SMALL)
         ax.set_xlim(*self.at([-0.025, 1.025]))
-        ax.set_xlabel(self.title, size=SMALL)
+        ax.set_xlabel(label(self.title, 60), size=SMALL)
         if self.start < 0 < self.end:
             ax.axvline(0, color=INK, lw=0.6, ls=(0, (3, 3)), zorder=0.5)
 
