@@ -17,7 +17,8 @@ METHODS = ("auto", "kmeans", "hierarchical", "ward", "average", "kmedoids")
 
 def cohorts(data):
     for noise in ("medium", "high"):
-        yield f"simulated, {noise} noise", dc.simulate_pathways(noise=noise, random_state=11)[0]
+        cohort, _ = dc.simulate_pathways(3311, noise=noise, random_state=11)
+        yield f"simulated, {noise} noise", cohort
     for name in ("sepsis_cases", "mimic_demo", "bpi2011") if data else ():
         yield name, dc.read_events(data / name / "events.csv.gz")
 

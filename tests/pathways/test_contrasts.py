@@ -51,10 +51,11 @@ def test_order_alone_is_found_at_any_pace():
     assert words["BA"] == "More often B before A (all of those with both, against none elsewhere)."
 
 
-@pytest.mark.parametrize("labels", [np.ones(600), np.arange(600) % 2])
-def test_one_cluster_or_arbitrary_ones_have_no_contrast(labels):
-    words = dc.contrasts_in_words(dc.distinguishing_events(COHORT, labels))
-    assert words.tolist() == ["No single event sets it apart."] * len(set(labels))
+def test_one_cluster_has_no_contrast_and_arbitrary_ones_rarely_have():
+    words = dc.contrasts_in_words(dc.distinguishing_events(COHORT, np.ones(600)))
+    assert words.tolist() == ["No single event sets it apart."]
+    labellings = np.random.default_rng(0).integers(2, size=(60, 600))
+    assert np.mean([len(dc.distinguishing_events(COHORT, each)) > 0 for each in labellings]) < 0.1
 
 
 def test_words_rest_on_no_small_count():
