@@ -128,8 +128,36 @@ def simulated():
         report(f"Simulated ({name}), 100 labelled", draws)
 
 
+def logistic_truth(seed, patients, length, draw):
+    """Return independent periods whose log odds are linear in 40 features."""
+    rng, rows = np.random.default_rng(seed), np.arange(patients * length)
+    table = pd.DataFrame(draw(rng, (len(rows), 40))).add_prefix("code")
+    periods = read_periods(table.assign(id=rows // length, period=rows % length, label=0))
+    values = periods.values.toarray()
+    precision = np.linalg.inv(np.cov(values.T) + 0.5 * np.eye(40))
+    odds = (values - values.mean(axis=0)) @ precision @ rng.normal(size=40)
+    return periods.with_labels(3 * odds / odds.std() > rng.logistic(size=len(rows)))
+
+
+def best_case_for_logistic_regression():
+    def counts(rng, shape):
+        return rng.poisson(rng.uniform(0.05, 1.2, shape[1]), shape)
+
+    def measurements(rng, shape):
+        return rng.normal(size=shape) @ rng.normal(size=(shape[1], shape[1]))
+
+    for name, settings in {
+        "counts": (400, 15, counts),
+        "counts, one period each": (2000, 1, counts),
+        "correlated measurements": (400, 15, measurements),
+    }.items():
+        draws = [one_draw(logistic_truth(seed, *settings), 100, seed + 1) for seed in range(10)]
+        report(f"Logistic truth ({name}), 100 labelled", draws)
+
+
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         public(Path(sys.argv[1]))
     simulated()
+    best_case_for_logistic_regression()
     finish()

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 
 from decursus import SAMGEP, InputError, read_periods
 from decursus.datasets.phenotypes import simulate_phenotypes
@@ -53,6 +54,21 @@ def test_unlabelled_patients_are_predicted_well(fitted, cohort):
     low, high, by_time = fitted.accuracy_.loc["auc", ["low", "high", "time_alone"]]
     assert by_time < low < achieved < high
     assert "target" in fitted.feature_importance_.index[:3]
+
+
+@pytest.mark.parametrize("counts", [True, False])
+def test_little_is_lost_where_logistic_regression_is_the_truth(counts):
+    rng = np.random.default_rng(0)
+    first = rng.lognormal(2, 2, 4000) * (rng.random(4000) < 0.6)
+    values = rng.poisson(np.c_[first, first * rng.lognormal(0, 0.7, 4000), np.ones((4000, 10))])
+    logs = np.log1p(values)
+    truth = 4 * (logs[:, 0] - logs[:, 1]) - 1 > rng.logistic(size=4000)
+    table = pd.DataFrame(values if counts else 10 * logs + 0.5).add_prefix("code")
+    table = table.assign(id=np.arange(4000) // 10, period=np.arange(4000) % 10)
+    periods = read_periods(table.assign(label=np.where(table["id"] < 100, truth, np.nan)))
+    ours = SAMGEP(cv=0).fit(periods).predict(periods)["probability"]
+    plain = LogisticRegression().fit(logs[:1000], truth[:1000]).decision_function(logs)
+    assert auc(truth[1000:], ours[1000:]) > auc(truth[1000:], plain[1000:]) - 0.01
 
 
 def test_labels_clamp_unless_ignored(fitted, cohort):
@@ -159,7 +175,7 @@ def test_the_model_is_plain_and_small(fitted):
 
     for leaf in leaves(fitted.model_):
         assert leaf is None or np.asarray(leaf).dtype.kind in "bifU"
-        assert max(np.shape(leaf), default=0) <= 25
+        assert max(np.shape(leaf), default=0) <= 2 * 25
 
 
 @both

@@ -68,6 +68,7 @@ def shared_directions(background: Background, scales: Floats, count: int) -> Flo
 
     A condition drives many features, for more than one period, so these are the leading axes of the
     covariance within and between neighbouring periods, without each feature's own variance.
+    An axis that chance could explain comes back as zeros.
     """
     sample = background.sample
     stored = np.bincount(sample.values.indices, minlength=len(scales))
@@ -78,9 +79,13 @@ def shared_directions(background: Background, scales: Floats, count: int) -> Flo
     shift = np.outer(sums.T @ sizes - means * (sizes @ sizes) / 2, means)
     covariance = (_cross(sums, sums).toarray() - shift - shift.T) / sizes.sum()
     covariance -= np.diag(background.deviations[chosen] ** 2)
-    _, axes = _leading(covariance * np.outer(scales[chosen], scales[chosen]), count)
+    strengths, axes = _leading(covariance * np.outer(scales[chosen], scales[chosen]), count)
     directions = np.zeros((len(scales), axes.shape[1]))
-    directions[chosen] = axes
+    # Independent features give eigenvalues of up to about two thirds of this, by chance.
+    chance = 3 * np.sqrt(
+        ((scales * background.deviations)[chosen] ** 4).sum() / len(sample.periods)
+    )
+    directions[chosen] = axes * (strengths > chance)
     return directions
 
 
@@ -92,7 +97,9 @@ def _windows(cohort: Cohort) -> sparse.csr_array:
 
 
 def _commonest(counts: Floats | Ints) -> Ints:
-    return np.sort(np.argsort(-counts, kind="stable")[:_MOST_CONTEXTS])
+    return np.sort(
+        np.argsort(-counts, kind="stable")[: np.clip(np.count_nonzero(counts), 1, _MOST_CONTEXTS)]
+    )
 
 
 def _cross(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:

@@ -87,7 +87,10 @@ class Features:
         return periods.with_counts({*ours.counts, *(set(theirs.counts) - set(self.names))})
 
     def cohort(self, periods: Periods, patients: slice = slice(None)) -> Cohort:
-        """Return these consecutive patients in the model's columns, each with a weight of 1."""
+        """Return these consecutive patients in the model's columns, each with a weight of 1.
+
+        If any feature has a knee, the columns are all features flattened and then all as they are.
+        """
         start, stop, _ = patients.indices(len(periods))
         offsets = periods.offsets[start : stop + 1]
         rows = slice(offsets[0], offsets[-1])
@@ -101,7 +104,9 @@ class Features:
         if self.knees.any():
             knees = self.knees[values.indices]
             bent = np.log1p(abs(values.data) / np.where(knees > 0, knees, 1)) * knees
-            values.data = np.where(knees > 0, np.copysign(bent, values.data), values.data)
+            flattened = values.copy()
+            flattened.data = np.where(knees > 0, np.copysign(bent, values.data), values.data)
+            values = sparse.hstack([flattened, values], format="csr")
         return Cohort(
             values,
             offsets - offsets[0],

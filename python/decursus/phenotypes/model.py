@@ -27,7 +27,7 @@ class PhenotypeModel:
     features: Features
     covariates: Covariates
     feature_weights: Floats
-    """The paper's W, or the coefficients of the default method's score."""
+    """The paper's W, or the coefficients of the default method's score, for each column."""
     projection: Floats
     center: Floats
     supervised: GaussianChain | TrainedChain

@@ -24,7 +24,7 @@ def fit_ridge(
     """
     folds = hits.shape[1]
     # The coefficient of a feature that no labelled period has moves only with the factors.
-    seen = np.unique(values.indices)
+    seen = np.flatnonzero(np.bincount(values.indices, minlength=len(means)) * spreads.any(axis=1))
     own = np.broadcast_to(spreads, (len(means), folds))[seen]
     columns, centers = values[:, seen], means[seen]
     transposed = columns.T

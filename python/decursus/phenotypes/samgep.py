@@ -110,9 +110,11 @@ class SAMGEP(BaseEstimator):
         self.penalty_, self.alpha_ = model.penalty, model.alpha
         self.onset_, self.rules_ = onset, periods.rules
         self.r_ = model.semisupervised.emissions.damping
-        weights = model.feature_weights
+        # A feature may have a flattened column and a plain one.
+        weights = model.feature_weights.reshape(-1, len(model.features.names))
+        importance = weights * training.background.deviations.reshape(weights.shape)
         self.feature_importance_ = pd.DataFrame(
-            {"weight": weights, "importance": weights * training.background.deviations},
+            {"weight": weights.sum(axis=0), "importance": importance.sum(axis=0)},
             pd.Index(model.features.names, name="feature"),
         ).sort_values("importance", key=abs, ascending=False, kind="stable")
         return self

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from decursus._arrays import Floats
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.embeddings import shared_directions
-from decursus.phenotypes.logistic import softplus
 from decursus.phenotypes.ridge import fit_ridge
+from decursus.phenotypes.stacking import stack
 from decursus.phenotypes.training import Background
 
 _DIRECTIONS = 20
@@ -19,8 +17,6 @@ _SAMPLE_ROWS = 15_000
 # Past this many labelled rows, a fit to two thirds of them is as good as one to nine tenths.
 _MANY_ROWS = 20_000
 _EVENING = 0.4
-_STACK_SPREAD = 0.4
-_INDEPENDENT_ROWS_PER_PATIENT = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +26,8 @@ class Scorer:
     sample: Cohort
     means: Floats
     inverse_deviations: Floats
-    frequencies: Floats
-    """f (1 - f), for the share f of periods in which a feature occurs, up to a half."""
+    loose: Floats
+    """Prior standard deviations that shrink about as little as plain logistic regression does."""
     spreads: Floats
     """Prior standard deviations that give the log odds a variance of about 1."""
     novelty: Floats
@@ -49,6 +45,12 @@ class Scorer:
         inverse = np.divide(1, deviations, out=np.zeros_like(deviations), where=varies)
         shares = np.bincount(values.indices, minlength=len(varies)) / values.shape[0]
         frequencies = shares.clip(0, 0.5) * (1 - shares.clip(0, 0.5)) * varies
+        count = len(background.features.names)
+        # The flattened features come first and the plain ones last; they may be the same columns.
+        first, last = np.arange(len(varies)) < count, np.arange(len(varies)) >= len(varies) - count
+        # Measurements are often strongly correlated, and then need large coefficients.
+        loose = np.where(shares > 0.95, 6, 1.5 * np.sqrt(frequencies)) * inverse * last
+        frequencies *= first
         # Halfway between raw and standardised features: a rare code is trusted less, not ignored.
         spreads = frequencies**0.25 / np.sqrt(np.sqrt(frequencies).sum() or 1) * inverse
         directions = shared_directions(background, spreads, _DIRECTIONS)
@@ -56,14 +58,14 @@ class Scorer:
         sample = background.sample.head(_SAMPLE_ROWS)
         embedded = None
         if vectors is not None:
-            embedded = vectors * spreads[:, None]
+            embedded = np.pad(vectors, ((0, len(varies) - count), (0, 0))) * spreads[:, None]
             embedded /= np.sqrt((sample.values @ embedded).var(axis=0).sum()) or 1
         novelty = _novelty(background.sample, background.means, inverse)
         return cls(
             sample,
             background.means,
             inverse,
-            frequencies,
+            loose,
             spreads,
             novelty,
             directions,
@@ -89,7 +91,7 @@ class Scorer:
         trust, fits = zip(*self._candidates(labelled, hits, trials), strict=True)
         candidates = [self._standardised(fit) for fit in fits]
         scores = np.column_stack([held_out(candidate) for candidate in candidates])
-        weights = _stack(scores, shares, np.array(trust) / sum(trust), len(labelled))
+        weights = stack(scores, shares, np.array(trust) / sum(trust), labelled.owners)
         by_fold = self._standardised(np.tensordot(weights, candidates, 1))
         return self._standardised(by_fold.mean(axis=1, keepdims=True))[:, 0], held_out(by_fold)
 
@@ -101,23 +103,29 @@ class Scorer:
         association = abs(labelled.values.T @ errors) * self.inverse_deviations[:, None]
         spreads, none = self.spreads[:, None], self.directions[:, :0]
 
-        def favouring(merit: Floats) -> Floats:
-            return spreads * merit / np.maximum(np.sqrt((merit**2).mean(axis=0)), 1e-300)
+        own = self.spreads > 0
 
-        def fit(own: Floats, factors: Floats) -> Floats:
-            return fit_ridge(labelled.values, self.means, hits, trials, own, factors)
+        def favouring(merit: Floats) -> Floats:
+            return (
+                spreads
+                * merit
+                / np.maximum(np.sqrt((merit[own] ** 2).sum(axis=0) / max(own.sum(), 1)), 1e-300)
+            )
+
+        def fit(diagonal: Floats, factors: Floats) -> Floats:
+            return fit_ridge(labelled.values, self.means, hits, trials, diagonal, factors)
 
         related = fit(0.45 * spreads, 0.7 * self.directions)
         associated = fit(0.5 * favouring(association), none)
         handful = fit(1.5 * favouring(association**4), none)
         # Left as it is, so that a signal in the difference of two features survives.
-        anywhere = fit((1.5 * np.sqrt(self.frequencies) * self.inverse_deviations)[:, None], none)
+        anywhere = fit(self.loose[:, None], none)
         novelty = self.novelty[:, None]
         fits = [
-            (0.45, related * novelty),
-            (0.35, associated * novelty),
+            (0.42, related * novelty),
+            (0.33, associated * novelty),
             (0.1, handful * novelty),
-            (0.1, anywhere),
+            (0.15, anywhere),
         ]
         if self.embedded is not None:
             fits.append((0.05, fit(0.45 * spreads, self.embedded) * novelty))
@@ -153,21 +161,3 @@ def _evened(labelled: Cohort, shares: Floats) -> Floats:
     sizes = np.array([np.bincount(labelled.owners, each) for each in known])
     evened = shares * (np.maximum(sizes, 1) ** -_EVENING)[:, labelled.owners]
     return evened * (shares.sum() / evened.sum())
-
-
-def _stack(scores: Floats, shares: Floats, prior: Floats, patients: int) -> Floats:
-    """Return weights of 0 or more for the scores, shrunk towards the proportions in `prior`."""
-    design = np.column_stack([scores, np.ones(len(scores))])
-    # A patient's periods are far from independent, so they count for less against the prior.
-    shares = shares * min(1, _INDEPENDENT_ROWS_PER_PATIENT * patients / shares.sum())
-    hits, trials = shares[1], shares.sum(axis=0)
-
-    def loss(at: Floats) -> tuple[float, Floats]:
-        odds = design @ at
-        away = (at[:-1] - prior * at[:-1].sum()) / _STACK_SPREAD
-        slope = design.T @ (trials * expit(odds) - hits)
-        slope[:-1] += (away - away @ prior) / _STACK_SPREAD
-        return trials @ softplus(odds) - hits @ odds + away @ away / 2, slope
-
-    bounds = [*((0.01 * share, None) for share in prior), (None, None)]
-    return minimize(loss, np.append(prior, 0), jac=True, method="L-BFGS-B", bounds=bounds).x[:-1]
