@@ -94,7 +94,7 @@ class Cohort:
     @cached_property
     def time(self) -> Floats:
         """Each row's period, counting the patient's first as 1."""
-        return self.periods + 1.0 - self.periods[self.offsets[:-1]].repeat(np.diff(self.offsets))
+        return self.periods - (self.periods[self.offsets[:-1]] - 1.0).repeat(np.diff(self.offsets))
 
     @cached_property
     def gaps(self) -> Ints:
@@ -105,7 +105,7 @@ class Cohort:
 
     @cached_property
     def log_gaps(self) -> Floats:
-        return np.log(np.maximum(self.gaps, 1))
+        return np.log(np.maximum(self.gaps, 1.0))
 
     def patient_means(self, values: Floats) -> Floats:
         """Return, for each row, the mean of the values over its patient's rows."""

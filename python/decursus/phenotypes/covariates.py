@@ -25,11 +25,13 @@ class Covariates:
         return cls(columns.mean(axis=1), np.where(scales > 1e-9, scales, 1))
 
     def design(self, cohort: Cohort) -> Floats:
-        design = np.ones((len(cohort.time), 4))
-        design[:, 1] = self._standard(cohort.utilization, 0)[cohort.owners]
-        design[:, 2] = self._standard(cohort.time, 1)
-        design[:, 3] = self._standard(np.log(cohort.time), 2)
-        return design
+        columns = [
+            np.ones(len(cohort.time)),
+            self._standard(cohort.utilization, 0).repeat(np.diff(cohort.offsets)),
+            self._standard(cohort.time, 1),
+            self._standard(np.log(cohort.time), 2),
+        ]
+        return np.column_stack(columns)
 
     def _standard(self, values: Floats, column: int) -> Floats:
         standard = (values - self.centers[column]) / self.scales[column]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from decursus._arrays import Floats
 from decursus._core import markov
@@ -14,6 +13,8 @@ _MOST_AUTOCORRELATION = 0.98
 # These keep constant or identical dimensions from giving infinite densities.
 _LEAST_VARIANCE = 1e-8
 _CORRELATION_RIDGE = 1e-4
+# Below this, listing every gap is faster than finding those that occur.
+_SHORT_GAP = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,11 @@ class Emissions:
         return cls(means, log_scales, correlation, autocorrelation, usual_gap)
 
     def blocks(self, cohort: Cohort, design: Floats, points: Floats) -> Floats:
-        steps, gaps = pd.factorize(cohort.gaps)
+        longest = cohort.gaps.max()
+        if longest < _SHORT_GAP:
+            gaps, steps = np.arange(longest + 1), cohort.gaps
+        else:
+            gaps, steps = np.unique(cohort.gaps, return_inverse=True)
         lags = gaps[:, None] / self.usual_gap
         decays = np.sign(self.autocorrelation) ** np.ceil(lags) * abs(self.autocorrelation) ** lags
         decays *= self.damping * (lags > 0)
