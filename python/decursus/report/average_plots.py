@@ -125,8 +125,9 @@ def _dots(ax: "Axes", digest: Digest, steps: pd.DataFrame) -> None:
     colours = [palette.colour(name) for name in names]
     sizes = _FULL_DOT * steps["support"].to_numpy()
     dots = ax.scatter(steps["time"], steps["row"], sizes, colours, ec="white", lw=0.4, zorder=3)
-    markers = [MarkerStyle(palette.marker(name)) for name in names]
-    dots.set_paths([each.get_path().transformed(each.get_transform()) for each in markers])
+    markers = {name: MarkerStyle(palette.marker(name)) for name in set(names)}
+    paths = {name: m.get_path().transformed(m.get_transform()) for name, m in markers.items()}
+    dots.set_paths([paths[name] for name in names])
 
 
 def bars(ax: "Axes", digest: Digest, cluster: int) -> "Axes":

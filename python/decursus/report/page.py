@@ -22,8 +22,8 @@ _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "decursus",
     "font.size": SMALL + 1,
-    "font.family": ["DejaVu Sans", "sans-serif"],
-    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "axes.titley": 1.0,
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
     "savefig.dpi": 130,
     **dict.fromkeys(("axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
 }
@@ -62,7 +62,10 @@ class Sheet:
         """Add axes between `left` and `right`, with margins at the top and bottom, in inches."""
         tall = self.height - top - bottom
         box = left / WIDTH, bottom / self.height, (right - left) / WIDTH, tall / self.height
-        return prepared(self.figure.add_axes(box))
+        ax = prepared(self.figure.add_axes(box))
+        ax.xaxis.set_label_coords(0.5, -0.29 / tall)
+        ax.yaxis.set_label_coords(-min(0.5, left - 0.25) / (right - left), 0.5)
+        return ax
 
     def title(self, ax: "Axes", text: str) -> None:
         """Name a panel."""
