@@ -19,6 +19,10 @@ def cohorts(data):
     for noise in ("medium", "high"):
         cohort, _ = dc.simulate_pathways(3311, noise=noise, random_state=11)
         yield f"simulated, {noise} noise", cohort
+    yield (
+        "simulated, 12,000 patients",
+        dc.simulate_pathways(12_000, noise="high", random_state=12)[0],
+    )
     for name in ("sepsis_cases", "mimic_demo", "bpi2011") if data else ():
         yield name, dc.read_events(data / name / "events.csv.gz")
 
@@ -29,8 +33,8 @@ def load_and_apply(jobs):
 
 
 def clusterings(name, cohort, folder):
-    # On long records the other methods take minutes to fit.
-    methods = ("auto", "ward") if cohort.lengths.mean() > 100 else METHODS
+    # On long records and large cohorts the other methods take minutes to fit.
+    methods = ("auto", "ward") if len(cohort.codes) > 100_000 else METHODS
     models = {method: dc.PathwayClustering(5, method=method).fit(cohort) for method in methods}
     for method, model in models.items():
         model.save(folder / method)

@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import decursus as dc
 from decursus.models.files import to_bytes
+from decursus.pathways.sequences import Sequences
 
 PER_PATIENT = {"labels_", "assignments_", "clarity_", "held_out_"}
 COHORT = dc.simulate_pathways(150)[0]
@@ -60,7 +61,7 @@ def test_a_loaded_clustering_is_the_fitted_one(settings, tmp_path):
 @pytest.mark.parametrize("settings", [{}, {"method": "paper", "cv": 0, "dimensions": 3}])
 def test_a_loaded_phenotype_model_is_the_fitted_one(settings, tmp_path):
     model = dc.SAMGEP(**settings).fit(PERIODS)
-    dc.save(model, tmp_path / "model")
+    model.save(tmp_path / "model")
     loaded = dc.load(tmp_path / "model")
     for output in ("predict", "patients", "episodes", "curves"):
         found, expected = (getattr(each, output)(PERIODS) for each in (loaded, model))
@@ -84,12 +85,12 @@ def test_another_process_saves_the_same_bytes_and_predicts_the_same(tmp_path):
     )
 
 
-def with_a_loner():
+def with_a_loner(others=120):
     """Two common pathways, and one patient whose times are found nowhere else."""
     rng = np.random.default_rng(0)
     rows = [
         (f"MRN{patient:04}", event, 10 * step + rng.normal())
-        for patient in range(120)
+        for patient in range(others)
         for step, event in enumerate("ABCD" if patient % 2 else "DDCA")
     ]
     times = [103.123456789 + 7 * step for step in range(30)]
@@ -97,9 +98,10 @@ def with_a_loner():
     return dc.read_events(pd.DataFrame(rows, columns=["id", "event", "time"])), np.array(times)
 
 
+@pytest.mark.parametrize("others", [20, 120])
 @pytest.mark.parametrize("method", ["auto", "kmeans", "hierarchical", "ward", "kmedoids"])
-def test_the_file_holds_no_id_and_no_patients_sequence(method, tmp_path):
-    cohort, times = with_a_loner()
+def test_the_file_holds_no_id_and_no_patients_sequence(method, others, tmp_path):
+    cohort, times = with_a_loner(others)
     model = dc.PathwayClustering(3, method=method).fit(cohort)
     model.save(tmp_path / "model")
     data, loaded = contents(tmp_path / "model"), dc.load(tmp_path / "model")
@@ -108,8 +110,11 @@ def test_the_file_holds_no_id_and_no_patients_sequence(method, tmp_path):
     view = model.model_.centres.view
     for spelt in (times, np.arcsinh(times / (view.knee or 1)), [float(f"{t:.12g}") for t in times]):
         assert not any(np.float64(time).tobytes() in data for time in spelt)
-    for patient in range(len(cohort)):
-        assert np.array([time for _, time in cohort[patient]]).tobytes() not in data
+    # Landmarks are kept in each view's own times.
+    own = Sequences.of(cohort)
+    lenses = getattr(loaded.model_.rule, "lenses", ())
+    for form in (own, view.warped(own), *(lens.view.laid_out(own) for lens in lenses)):
+        assert not any(form.take([each]).times.tobytes() in data for each in range(len(cohort)))
     private = model.clusters_.index[model.clusters_["private"]]
     assert method == "auto" or len(private)
     assert not loaded.pathways_.index.isin(private).any()

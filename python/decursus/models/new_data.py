@@ -13,7 +13,6 @@ from decursus.io.events import read_events
 from decursus.io.periods import make_periods, read_periods
 from decursus.io.tables import Source, is_path
 from decursus.models.files import Model
-from decursus.models.phenotypes import treatment_of
 from decursus.phenotypes.samgep import SAMGEP
 
 # Another file may be written in another way, so its encoding, marks, sheet and date order are not
@@ -89,7 +88,7 @@ def _treatment(model: Model) -> Treatment:
     if not isinstance(model, SAMGEP):
         return model.model_.treatment
     unit = model.rules_.unit
-    return treatment_of(model) or Treatment(time_unit=unit, dated=unit is not None)
+    return model.treatment_ or Treatment(time_unit=unit, dated=unit is not None)
 
 
 def _read_table(

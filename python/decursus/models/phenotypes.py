@@ -31,7 +31,7 @@ class SavedPhenotype:
     @classmethod
     def of(cls, fitted: SAMGEP, treatment: Treatment | None) -> Self:
         """Return what is safe to keep."""
-        treatment = treatment or treatment_of(fitted)
+        treatment = treatment or fitted.treatment_
         if treatment is None and fitted.rules_.source == "events":
             warnings.warn(
                 "The file will not say how the events were read, nor their cohort steps. To keep "
@@ -45,10 +45,10 @@ class SavedPhenotype:
     def estimator(self) -> SAMGEP:
         """Return the fitted estimator, if the parts fit together."""
         loaded = SAMGEP(**self.settings)
-        loaded.__dict__.update({name: self.used[name] for name in _USED}, treatment_=self.treatment)
+        loaded.__dict__.update({name: self.used[name] for name in _USED})
         loaded.model_, loaded.rules_ = self.model, self.model.features.rules
         loaded.accuracy_, loaded.feature_importance_ = self.accuracy, self.feature_importance
-        loaded.held_out_ = None
+        loaded.held_out_, loaded.treatment_ = None, self.treatment
         if not np.isfinite(loaded.predict(self._patient())["probability"]).all():
             raise ValueError("it cannot predict")
         return loaded
@@ -60,8 +60,3 @@ class SavedPhenotype:
         rows = np.array([0, 3]), np.array([0, 1, 3]), values
         labels = np.full(3, UNLABELLED, np.int8)
         return Periods(pd.Index([0]), *rows, features.names, labels, np.ones(1), features.rules)
-
-
-def treatment_of(model: SAMGEP) -> Treatment | None:
-    """Return how the model's raw data was treated, where that is known."""
-    return getattr(model, "treatment_", None)

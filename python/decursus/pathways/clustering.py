@@ -24,7 +24,7 @@ from decursus.pathways import linkage
 from decursus.pathways.automatic import Automatic
 from decursus.pathways.averages import Averaging
 from decursus.pathways.conversion import Cohort
-from decursus.pathways.embedding import imitate
+from decursus.pathways.imitation import imitate
 from decursus.pathways.kmeans import AverageKMeans
 from decursus.pathways.matching import Group
 from decursus.pathways.metric import DropDTW
@@ -73,7 +73,8 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
     pathways_ : By `cluster`, the events of its average pathway; see `Average`.
     clusters_ : By `cluster`, its `patients`, weighted `share` and `pathway` in words, and whether
         that is `private`: of fewer than 5 patients, or equal to one patient's own sequence.
-    view_ : What set the clusters apart: "timing", "order" or "both". `summary_` is a sentence.
+    view_ : What set the clusters apart: "timing", "order", "both", or "repeats" alone.
+    summary_ : The same in a sentence, with the time scales.
     selection_ : With "auto", a row for each number of clusters tried. Otherwise None.
     """
 

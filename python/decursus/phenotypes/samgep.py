@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
+from os import PathLike
 from typing import Self, TypeVar
 
 import numpy as np
@@ -12,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from decursus._parallel import count_threads
+from decursus.data.events import Events
 from decursus.data.periods import Periods
+from decursus.data.treatment import Treatment
 from decursus.errors import InputError
 from decursus.phenotypes import summaries
 from decursus.phenotypes.auto import AutoMethod
@@ -58,6 +61,7 @@ class SAMGEP(BaseEstimator):
         feature's standard deviation. The largest in size come first.
     onset_, penalty_, r_, alpha_ : The settings that were used.
     rules_ : How the periods were made. Pass them to the readers, to treat new data alike.
+    treatment_ : For a loaded model, how its raw data was read and its cohort steps, if known.
     """
 
     def __init__(
@@ -109,6 +113,7 @@ class SAMGEP(BaseEstimator):
         self.model_, self.held_out_, self.accuracy_ = model, held_out, scores
         self.penalty_, self.alpha_ = model.penalty, model.alpha
         self.onset_, self.rules_ = onset, periods.rules
+        self.treatment_: Treatment | None = None
         self.r_ = model.semisupervised.emissions.damping
         # A feature may have a flattened column and a plain one.
         weights = model.feature_weights.reshape(-1, len(model.features.names))
@@ -188,6 +193,12 @@ class SAMGEP(BaseEstimator):
         return summaries.cohort_curves(
             self._map(summaries.curve_sums, periods, use_labels, prediction)
         )
+
+    def save(self, path: str | PathLike[str], *, cohort: Events | None = None) -> None:
+        """Write the model to a file that `load` reads. See `decursus.save`."""
+        from decursus.models.files import save
+
+        save(self, path, cohort=cohort)
 
     def _map(
         self,

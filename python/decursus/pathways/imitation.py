@@ -1,0 +1,35 @@
+"""A rule for new patients, for the methods whose own rule would need real sequences."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from decursus._arrays import Ints
+from decursus.pathways.embedding import Embedding, embed, linear_rule
+from decursus.pathways.matching import Group
+from decursus.pathways.partition import Settings
+from decursus.pathways.rules import LandmarkRule
+
+_ROUNDS = 4
+_FAITHFUL = 0.99
+
+
+def imitate(group: Group, labels: Ints, settings: Settings) -> LandmarkRule:
+    """Learn a rule that gives these labels as nearly as it can and holds nobody's sequence.
+
+    A tree's borders are ragged in a large cohort, so rounds add landmarks until it is faithful.
+    """
+    if not labels.any():
+        return LandmarkRule((), np.zeros(1))
+    embeddings: list[Embedding] = []
+    for done in range(_ROUNDS):
+        embeddings += embed(group, replace(settings, seed=settings.seed + 10 * done), None)
+        points = np.hstack([each.points for each in embeddings])
+        model = LogisticRegression(C=10_000 if done else 100, max_iter=1000).fit(points, labels)
+        if model.score(points, labels, group.patients) >= _FAITHFUL:
+            break
+    slopes, intercepts = model.coef_.T, model.intercept_
+    if len(intercepts) == 1:
+        slopes, intercepts = np.pad(slopes, ((0, 0), (1, 0))), np.pad(intercepts, (1, 0))
+    return linear_rule(embeddings, slopes, intercepts)
