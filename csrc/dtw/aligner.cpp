@@ -62,7 +62,10 @@ void Aligner::align(const SequenceView& query, std::span<const SequenceView> seq
     for (size_t lane = 0; lane < used; ++lane) {
       const int64_t index = order_[first + lane], begin = std::ssize(out.matches);
       if (std::isfinite(distances_[lane])) {
-        backtrace(static_cast<int>(lane), out.matches);
+        // Prepaid, the gaps after a lane's last event are free to cross. Otherwise there are none
+        // before.
+        backtrace(static_cast<int>(lane), metric_.prepaid ? sweep.pack.columns : group[lane].length,
+                  out.matches);
       }
       std::reverse(out.matches.begin() + begin, out.matches.end());
       out.distances[index] = distances_[lane];
@@ -71,9 +74,9 @@ void Aligner::align(const SequenceView& query, std::span<const SequenceView> seq
   }
 }
 
-void Aligner::backtrace(int lane, std::vector<Match>& matches) const {
+void Aligner::backtrace(int lane, int64_t columns, std::vector<Match>& matches) const {
   enum { kBest, kRowKept, kColumnKept } table = kBest;
-  int64_t row = std::ssize(windows_) - 1, column = INT64_MAX;
+  int64_t row = std::ssize(windows_) - 1, column = columns - 1;
   while (row >= 0 && column >= 0) {
     const Window& window = windows_[row];
     column = std::min(column, window.end - 1);

@@ -44,7 +44,7 @@ class Aligner {
 
  private:
   Sweep prepare(const SequenceView& query, const Packed& packed);
-  void backtrace(int lane, std::vector<Match>& matches) const;
+  void backtrace(int lane, int64_t columns, std::vector<Match>& matches) const;
 
   const Metric metric_;
   const int lanes_;

@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 
@@ -20,6 +20,8 @@ def names(result):
     return "".join(result.events.drop_duplicates("step")["event"])
 
 
+@example([parse("A0"), parse("A0 A0")], parse("A0"), DropDTW(1, math.inf))
+@example([parse("A0"), parse("A0 A0")], parse("A0"), DropDTW(1, 1e7))
 @given(st.lists(plain(8), min_size=1, max_size=19), plain(8), metrics())
 def test_alignments_in_lanes_equal_single_ones(simd_level, members, centre, metric):
     _, (sequences, query) = on_shared_codes(members, [centre])
