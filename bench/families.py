@@ -156,6 +156,28 @@ def short(rng):
     return [0.35, 0.25, 0.2, 0.1, 0.1], patient
 
 
+def sessions(rng):
+    """About 3, 12 or 35 sessions of one therapy, at any time."""
+
+    def patient(cluster):
+        events = ["physio"] * rng.poisson([3, 12, 35][cluster]) + ["visit"] * rng.poisson(4)
+        return [("diagnosis", 0), *((event, int(rng.integers(1, 180))) for event in events)]
+
+    return [0.4, 0.35, 0.25], patient
+
+
+def buried(rng):
+    """Stays that differ by days, among visits that are scattered over years."""
+
+    def patient(cluster):
+        icu, home = [(0, 4), (0, 14), (3, 14)][cluster]
+        stay = [("surgery", 0), ("icu", icu + rng.poisson(0.3)), ("home", home + rng.poisson(2))]
+        visits = [("visit", day) for day in rng.integers(-900, 900, rng.poisson(6))]
+        return [("diagnosis", -rng.integers(30, 900)), *stay, *visits]
+
+    return [0.4, 0.35, 0.25], patient
+
+
 def one_pathway(rng):
     """No clusters: one template, with noise."""
     return mutated(rng, [1.0])
@@ -170,7 +192,7 @@ CLUSTERED = {
     family.__name__: family
     for family in (
         *(repeated, long_records, many_types, mutated, unequal),
-        *(outliers, heavy_tails, waits, unaligned, short),
+        *(outliers, heavy_tails, waits, unaligned, short, sessions, buried),
     )
 }
 UNCLUSTERED = {family.__name__: family for family in (one_pathway, no_pathway)}

@@ -115,6 +115,15 @@ def test_order_is_seen_whenever_patients_start():
     assert "the order of their events, at a time scale of" in model.summary_
 
 
+def test_the_number_of_repeats_is_seen():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=200)
+    sessions = rng.poisson(np.where(truth, 40, 12))
+    model = fit([[("A", day) for day in rng.uniform(0, 99, count)] for count in sessions], 2)
+    assert adjusted_rand_score(truth, model.labels_) > 0.9
+    assert "often events recur" in model.summary_
+
+
 def test_given_parameters_hold_in_every_view():
     metric = dc.DropDTW(time_scale=9, drop_cost=2, max_gap=20, band=5, type_weight=0.5)
     model = fit(metric=metric)

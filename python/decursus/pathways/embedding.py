@@ -40,11 +40,11 @@ def embed(
     def embed_in(numbered: tuple[int, View]) -> Embedding:
         number, view = numbered
         laid_out = laid_out_group(group, view)
-        landmarks = laid_out.sequences
-        if not own_landmarks:
+        landmarks, counted = laid_out.sequences, view.sees == "repeats"
+        if counted or not own_landmarks:
             landmarks = choose_landmarks(view, laid_out, settings.seed + number)
         similarities = require_finite(view.similarities(laid_out.sequences, landmarks))
-        axes, shift = _principal_axes(similarities, group.weights, dimensions)
+        axes, shift = _principal_axes(similarities, group.weights, None if counted else dimensions)
         return Embedding(view, landmarks, axes, shift, similarities @ axes + shift)
 
     views = list(enumerate(views_of(group, settings.metric)))

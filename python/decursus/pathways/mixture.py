@@ -28,6 +28,11 @@ class Mixture:
     """Log-likelihood per patient, over that of a single cluster."""
     labels: Ints
 
+    @property
+    def is_full(self) -> bool:
+        """Whether every cluster has a member."""
+        return bool(np.bincount(self.labels, minlength=len(self.shares)).all())
+
 
 class Cloud:
     """Weighted points, centred and whitened once so that each iteration is cheap."""

@@ -101,6 +101,14 @@ class Sequences:
         block = np.cumsum(lengths[order] + 1)[::_MOST_LANES] // events
         return np.split(order, _MOST_LANES * (np.flatnonzero(np.diff(block)) + 1))
 
+    def counts_of(self, codes: Codes) -> Floats:
+        """Return how many events of each of these types each sequence has."""
+        column = np.full(self.n_types, len(codes))
+        column[codes] = np.arange(len(codes))
+        cells = owners(self.offsets) * (len(codes) + 1) + column[self.codes]
+        counts = np.bincount(cells, minlength=len(self) * (len(codes) + 1))
+        return counts.reshape(len(self), len(codes) + 1)[:, :-1].astype(np.float64)
+
     def likeliest(self) -> Self:
         """Give each event its most probable type."""
         if self.entries is None or self.shares is None:

@@ -1,4 +1,4 @@
-"""Ways of comparing pathways that bring out their timing, their order, or both."""
+"""Ways of comparing pathways that bring out their timing, their order, both, or their repeats."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from decursus._arrays import Floats, owners
+from decursus._arrays import Codes, Floats, owners
 from decursus._parallel import Jobs
 from decursus.pathways import matrices
 from decursus.pathways.matching import Group
@@ -19,6 +19,10 @@ from decursus.pathways.time_scale import typical_time_scale
 _GRID = 2.0**-20
 _LOOSE = 4
 _KNEE_QUANTILE = 0.1
+_MOST_COUNTED = 160
+_OVERDISPERSED = 0.5
+# Only the most extreme few in a hundred can be outliers: more are a cluster.
+ORDINARY = 0.96
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,11 @@ class View:
 
     A `timing` view compares each event type on its own, so it is blind to order. An `order` view
     has a wide time scale and matches only equal types. With a `knee`, times become
-    `asinh(time / knee)`: a delay counts in proportion to how late it comes.
+    `asinh(time / knee)`: a delay counts in proportion to how late it comes. A `repeats` view only
+    counts events, since many-to-one matches make 4 sessions look much like 12.
     """
 
-    sees: Literal["timing", "order", "both"]
+    sees: Literal["timing", "order", "both", "repeats"]
     metric: DropDTW
     knee: float | None = None
     extent: float = 0.0
@@ -68,8 +73,11 @@ class View:
     def similarities(self, rows: Sequences, columns: Sequences, n_jobs: Jobs = 1) -> Floats:
         """For laid-out sequences, return what matching saves over dropping, scaled like a cosine.
 
-        The scaling keeps a long record from standing out for its length alone.
+        The scaling keeps a long record from standing out for its length alone. For repeats,
+        each column is one event, and the result is the root of the count of its type.
         """
+        if self.sees == "repeats":
+            return np.sqrt(rows.counts_of(columns.codes))
         metric = self.grid_metric
         saved = matrices.rectangular(metric.compiled(), rows, columns, n_jobs)
         drop = min(metric.drop_cost, 1.0)
@@ -101,6 +109,8 @@ def views_of(group: Group, given: DropDTW) -> list[View]:
         warped = View("both", metric, knee).warped(group.sequences)
         relative = typical_time_scale(warped, group.weights)
         views.append(View("timing", replace(unmixed, time_scale=relative), knee))
+        if given == DropDTW() and len(repeated_types(group)):
+            views.append(View("repeats", metric))
         views.append(View("both", replace(metric, time_scale=relative), knee))
     elif views[0].metric != metric:
         views.append(View("both", metric))
@@ -111,6 +121,24 @@ def views_of(group: Group, given: DropDTW) -> list[View]:
         for view in views
         if separable or view.sees != "timing"
     ]
+
+
+def views_see(views: tuple[View, ...]) -> str:
+    """Return what the views see together: "timing", "order" or "both"."""
+    pure = {view.sees for view in views} & {"timing", "order"}
+    return pure.pop() if len(pure) == 1 else "both"
+
+
+def repeated_types(group: Group) -> Codes:
+    """Return the common types whose counts differ between patients far more than by chance."""
+    frequency = np.bincount(group.sequences.codes, group.weights[group.owners])
+    common = np.argsort(-frequency, kind="stable")[:_MOST_COUNTED].astype(np.int32)
+    # The root of a Poisson count has a variance of about 1/4. Outliers do not count.
+    roots = np.sqrt(group.sequences.counts_of(common))
+    limit = np.quantile(roots, ORDINARY, axis=0, weights=group.weights, method="inverted_cdf")
+    roots = np.minimum(roots, limit)
+    deviations = roots - np.average(roots, axis=0, weights=group.weights)
+    return common[np.average(deviations**2, axis=0, weights=group.weights) > _OVERDISPERSED]
 
 
 def on_grid(times: Floats) -> Floats:

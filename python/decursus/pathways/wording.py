@@ -5,8 +5,9 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
-from decursus.pathways.views import View
+from decursus.pathways.views import View, views_see
 
+_REPEATS = "how often events recur"
 _SEES = {
     "timing": "the timing of each type of event",
     "order": "the order of their events",
@@ -23,15 +24,20 @@ def pathway_in_words(steps: pd.DataFrame) -> str:
 
 def view_in_words(views: tuple[View, ...], unit: str | None) -> tuple[str, str]:
     """Return what the views see together, as a word and as a sentence."""
-    pure = {view.sees for view in views} - {"both"}
-    sees = pure.pop() if len(pure) == 1 else "both"
-    fixed = sorted({view.finest_scale for view in views if view.knee is None})
+    timed = [view for view in views if view.sees != "repeats"]
+    if not timed:
+        return "repeats", f"Patients were compared by {_REPEATS}."
+    sees, also = (
+        views_see(views),
+        f" {_REPEATS.capitalize()} counted too." * (len(timed) < len(views)),
+    )
+    fixed = sorted({view.finest_scale for view in timed if view.knee is None})
     scales = [duration_in_words(scale, unit) for scale in fixed]
     clauses = [f"a time scale of {' and of '.join(scales)}"] if scales else []
     if growing := [view.finest_scale for view in views if view.knee is not None]:
         start = duration_in_words(growing[0], unit)
         clauses.append(f"a time scale that is {start} at time 0 and grows away from it")
-    return sees, f"Patients were compared by {_SEES[sees]}, at {', and at '.join(clauses)}."
+    return sees, f"Patients were compared by {_SEES[sees]}, at {', and at '.join(clauses)}.{also}"
 
 
 def duration_in_words(length: float, unit: str | None) -> str:
