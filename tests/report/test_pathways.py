@@ -143,6 +143,7 @@ def test_names_stay_text(read):
 
 
 def test_baseline_and_survival_are_the_same_for_any_small_count():
+    pytest.importorskip("lifelines")
     digest = Digest(*fitted([COMMON] * 40 + [OTHER] * 30, 2))
     cohort, labels, at = digest.cohort, digest.model.labels_, np.arange(70)
 

@@ -7,6 +7,7 @@ from matplotlib import pyplot
 from matplotlib.colors import to_hex
 
 from decursus import DropDTW, Events, InputError, PathwayClustering, plot
+from decursus.pathways.survival import survival_by_cluster
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -86,6 +87,15 @@ def test_survival_passes_through_kaplan_meier_points_five_events_apart(compariso
     curve = found.curves.query("cluster == 1").set_index("time")["survival"]
     assert np.allclose(shares, 100 * curve[times])
     assert 5 < len(times) - 1 <= found.summary.loc[1, "events"] // 5
+
+
+def test_survival_does_not_tell_how_few_left_before_the_landmark(ax):
+    pytest.importorskip("lifelines")
+    cohort = Events.from_sequences([[("A", 0)]] * 40)
+    for early in (1, 2, 3, 4):
+        ends = pd.Series([*range(20, 30), *[99] * (30 - early), *[5] * early], cohort.ids)
+        found = survival_by_cluster(cohort, [1] * 40, ends, (ends < 99) * 1, landmark=10)
+        assert list(plot.survival(found, ax=ax).lines[-1].get_ydata()) == [100, 87.5, 75]
 
 
 def test_curves_show_intervals_and_groups_but_no_small_one(ax):

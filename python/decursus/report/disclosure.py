@@ -85,7 +85,7 @@ def split(counts: Iterable[int]) -> list[Tally | None]:
     largest, hidden = int(parts.argmax()), Tally.of(*parts[small])
     pooled = int(parts[largest] + parts[small].sum())
     # The reader knows that the largest part is 5 or more, and no smaller than any other.
-    if small[largest] or pooled - hidden.high < max(SMALLEST_SHOWN, np.sort(parts)[-2]):
+    if small[largest] or pooled - hidden.high <= max(_MOST_HIDDEN, np.sort(parts)[-2]):
         return [None] * len(parts)
     tallies[largest] = Tally(pooled - hidden.high, pooled - hidden.low)
     return tallies

@@ -8,7 +8,8 @@ from scipy.cluster import hierarchy
 
 from decursus.errors import InputError
 from decursus.report.digest import spaced
-from decursus.report.disclosure import SMALLEST_SHOWN, coarse_points
+from decursus.report.disclosure import SMALLEST_SHOWN, coarse_points, is_small
+from decursus.report.pathway_tables import outcome_counts
 from decursus.report.style import COLOURS, FAINT, INK, SMALL, cluster_colour, key, line_style, say
 
 if TYPE_CHECKING:
@@ -82,12 +83,17 @@ def survival(ax: "Axes", found: "Survival") -> "Axes":
         shown = curve.iloc[np.union1d(spaced(points, _MOST_POINTS), points[-1:])]
         time = np.append(0, shown["time"])
         share, low, high = (100 * np.append(1, shown[name]) for name in ("survival", "low", "high"))
+        counts: Any = found.summary.loc[cluster]
+        if is_small(outcome_counts(counts)).any():
+            # Exact fractions would give away their denominator, and so the hidden count.
+            grid = 100 / np.ceil(counts["patients"] / SMALLEST_SHOWN)
+            share, low, high = np.round(np.array([share, low, high]) / grid) * grid
         colour = cluster_colour(1 + list(found.summary.index).index(cluster))
         marks += ax.plot(time, share, c=colour, ls=line_style(len(marks)))
         ax.fill_between(time, low, high, color=colour, alpha=0.12, lw=0)
         names.append(f"Cluster {cluster}")
     if not marks:
-        return say(ax, f"No cluster has {SMALLEST_SHOWN} events or more")
+        return say(ax, "Too few patients and events to draw")
     unit = (found.time_unit or "time").capitalize()
     ax.set(xlabel=f"{unit} from the landmark at {found.landmark:g}", xlim=(0, None))
     ax.set(ylabel="Free of the outcome (%)", ylim=(0, 102))

@@ -1,6 +1,5 @@
 """The tables of a pathway report, as text that discloses no small count."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,13 +75,12 @@ def baseline_text(digest: Digest, baseline: pd.DataFrame) -> pd.DataFrame:
 
 
 def discrepancy_text(discrepancy: pd.DataFrame) -> pd.DataFrame:
-    """Return `discrepancy_test` without its counts, which would tell how many lack a value."""
+    """Return `discrepancy_test` without its counts and F, which tell how many lack a value."""
     return pd.DataFrame(
         {
             "Covariate": discrepancy.index,
             "Groups": discrepancy["groups"].to_numpy(),
             "Discrepancy explained": [number(r2, ".1%") for r2 in discrepancy["pseudo_r2"]],
-            "Pseudo-F": [number(f, ".2f") for f in discrepancy["pseudo_f"]],
             "p": [p_value(p) for p in discrepancy["p_value"]],
         }
     )
@@ -96,7 +94,7 @@ def survival_text(digest: Digest, survival: "Survival") -> pd.DataFrame:
     comparable = (reference >= SMALLEST_SHOWN).all()
     rows = []
     for row in summary.loc[list(digest.sizes)].itertuples():
-        parts = split([row.patients - row.at_risk, row.events, row.at_risk - row.events])
+        parts = split(outcome_counts(row))
         median = ratio = p = ""
         if row.events >= SMALLEST_SHOWN:
             reached = np.isfinite(row.median)
@@ -107,11 +105,16 @@ def survival_text(digest: Digest, survival: "Survival") -> pd.DataFrame:
                 ratio = _spread(row.hazard_ratio, row.hazard_ratio_low, row.hazard_ratio_high)
                 p = p_value(row.p_value)
         rows.append((row.Index, *(part or WITHHELD for part in parts), median, ratio, p))
-    columns: Sequence[str] = (
+    columns = (
         *("Cluster", "Not followed past the landmark", "Had the outcome", "Censored"),
         *("Median survival", "Hazard ratio (95% interval)", "p"),
     )
     return pd.DataFrame(rows, columns=list(columns))
+
+
+def outcome_counts(row: Any) -> list[int]:
+    """Return a cluster's patients who were not followed, had the outcome, or were censored."""
+    return [row.patients - row.at_risk, row.events, row.at_risk - row.events]
 
 
 def number(value: float, style: str) -> str:

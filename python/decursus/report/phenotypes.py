@@ -8,6 +8,7 @@ import pandas as pd
 
 from decursus.data.periods import Periods
 from decursus.errors import InputError
+from decursus.pathways.wording import duration_in_words
 from decursus.phenotypes.samgep import SAMGEP
 from decursus.report import phenotype_plots as plots
 from decursus.report.disclosure import Tally, attrition_table
@@ -45,7 +46,7 @@ def phenotype_report(
     curves = model.curves(periods) if curves is None else curves
     with house_style():
         images = {
-            "curves": _curves(curves, model.onset_),
+            "curves": _curves(curves, periods, model.onset_),
             "accuracy": model.held_out_ is not None and _accuracy(model, periods),
             "importance": _importance(model, periods),
         }
@@ -99,12 +100,15 @@ def _accuracy_text(accuracy: Any) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Measure", "Model", "95% interval", "Time alone"])
 
 
-def _curves(curves: pd.DataFrame, onset: bool) -> str:
-    sheet = Sheet(3.3)
-    ax = sheet.axes(0.8, 7.4 if onset else 4.8)
-    sheet.title(plots.curve(ax, curves, "cumulative_incidence"), "Cumulative incidence")
-    if not onset:
-        sheet.title(plots.curve(sheet.axes(5.8, 9.8), curves, "mean_episodes"), "Episodes")
+def _curves(curves: pd.DataFrame, periods: Periods, onset: bool) -> str:
+    sheet, rules = Sheet(3.3), periods.rules
+    panels = [("cumulative_incidence", "Cumulative incidence", 0.8, 7.4 if onset else 4.8)]
+    panels += [("mean_episodes", "Episodes", 5.8, 9.8)] * (not onset)
+    for name, title, left, right in panels:
+        ax = plots.curve(sheet.axes(left, right), curves, name)
+        sheet.title(ax, title)
+        if rules.unit:
+            ax.set_xlabel(f"Period ({duration_in_words(rules.length, rules.unit)} each)")
     return sheet.image()
 
 
