@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Floats
 from decursus._parallel import run_blocks
 from decursus.pathways.landmarks import choose_landmarks, laid_out_group
 from decursus.pathways.matching import Group
@@ -57,19 +56,6 @@ def linear_rule(embeddings: list[Embedding], slopes: Floats, intercepts: Floats)
     pairs = list(zip(embeddings, parts, strict=True))
     lenses = tuple(Lens(each.view, each.landmarks, each.axes @ part) for each, part in pairs)
     return LandmarkRule(lenses, intercepts + sum(each.shift @ part for each, part in pairs))
-
-
-def imitate(group: Group, labels: Ints, settings: Settings) -> LandmarkRule:
-    """Learn a rule that gives these labels as nearly as it can and holds nobody's sequence."""
-    if not labels.any():
-        return LandmarkRule((), np.zeros(1))
-    embeddings = embed(group, settings, dimensions=None)
-    points = np.hstack([each.points for each in embeddings])
-    model = LogisticRegression(C=100, max_iter=1000, tol=1e-4).fit(points, labels)
-    slopes, intercepts = model.coef_.T, model.intercept_
-    if len(intercepts) == 1:
-        slopes, intercepts = np.pad(slopes, ((0, 0), (1, 0))), np.pad(intercepts, (1, 0))
-    return linear_rule(embeddings, slopes, intercepts)
 
 
 def _principal_axes(
