@@ -92,7 +92,7 @@ class TimeAxis:
         ticks = self.ticks(most_ticks)
         ax.set_xticks(list(ticks), list(ticks.values()), size=SMALL)
         ax.set_xlim(*self.at([-0.025, 1.025]))
-        ax.set_xlabel(label(self.title, 60), size=SMALL)
+        ax.set_xlabel(label(self.title, 48), size=SMALL)
         if self.start < 0 < self.end:
             ax.axvline(0, color=INK, lw=0.6, ls=(0, (3, 3)), zorder=0.5)
 
