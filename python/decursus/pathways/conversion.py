@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from itertools import chain, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from decursus.pathways.sequences import Sequences
 Listed = Iterable[tuple[Any, float]]
 Cohort = Events | Iterable[Listed]
 
-_Event = tuple[str | dict[str, float], float]
+# The events, their times, and whether the events are mappings.
+_List = tuple[tuple[Any, ...], list[float], bool]
 
 
 def on_shared_codes(*cohorts: Cohort) -> tuple[tuple[str, ...], list[Sequences]]:
@@ -25,7 +27,7 @@ def on_shared_codes(*cohorts: Cohort) -> tuple[tuple[str, ...], list[Sequences]]
     Ties follow the first cohort that has an order, which a patient taken from `Events` does too.
     With plain lists alone they follow the names.
     """
-    read: list[Events | list[list[_Event]]] = []
+    read: list[Events | list[_List]] = []
     order: tuple[str, ...] = ()
     names: set[str] = set()
     for cohort in cohorts:
@@ -61,57 +63,52 @@ def listed(sequence: Sequences, types: tuple[str, ...]) -> Timeline:
     return Timeline(zip(events, sequence.times.tolist(), strict=True), types)
 
 
-def _checked(sequence: Listed, names: set[str]) -> list[_Event]:
-    events: list[_Event] = []
+def _checked(sequence: Listed, names: set[str]) -> _List:
+    """Loops are left to built-ins here, since this is most of the cost of a lone distance."""
     try:
-        for event, time in sequence:
-            if not isinstance(event, str) and isinstance(event, Mapping):
-                mixture = {str(name): float(share) for name, share in event.items()}
-                names.update(mixture)
-                events.append((mixture, float(time)))
-            else:
-                names.add(str(event))
-                events.append((str(event), float(time)))
+        events, given = tuple(zip(*sequence, strict=True)) or ((), ())
+        times = list(map(float, given))
+        mixed = False
+        if set(map(type, events)) - {str}:
+            mixed = any(isinstance(event, Mapping) for event in events)
+            events = tuple(map(_mixture if mixed else str, events))
     except (TypeError, ValueError) as error:
         raise InputError(
             f"A sequence must be a list of (event, time) with numeric times: {error}. "
             "Read tables and dates with read_events."
         ) from None
-    for event, time in events:
-        if not math.isfinite(time):
-            raise InputError(f"Event {event!r} has the time {time}. Give a finite number.")
-        if isinstance(event, dict) and not (
-            math.isclose(sum(event.values()), 1, abs_tol=1e-6) and min(event.values()) >= 0
-        ):
+    if not all(map(math.isfinite, times)):
+        event, time = next(p for p in zip(events, times, strict=True) if not math.isfinite(p[1]))
+        raise InputError(f"Event {event!r} has the time {time}. Give a finite number.")
+    for event in events if mixed else ():
+        if not (math.isclose(sum(event.values()), 1, abs_tol=1e-6) and min(event.values()) >= 0):
             raise InputError(f"The probabilities {event} must be 0 or more and add up to 1.")
-    return events
+    names.update(chain.from_iterable(events) if mixed else events)
+    return events, times, mixed
 
 
-def _coded(lists: list[list[_Event]], types: tuple[str, ...]) -> Sequences:
+def _mixture(event: Any) -> dict[str, float]:
+    shares = event if isinstance(event, Mapping) else {event: 1}
+    return {str(name): float(share) for name, share in shares.items()}
+
+
+def _coded(lists: list[_List], types: tuple[str, ...]) -> Sequences:
     code_of = {name: code for code, name in enumerate(types)}
-    offsets, times = [0], []
-    mixtures: list[list[tuple[int, float]]] = []
-    mixed = False
-    for events in lists:
-        if any(isinstance(event, dict) for event, _ in events):
+    offsets = [0]
+    rows: list[tuple[float, Any]] = []
+    for events, times, mixed in lists:
+        if mixed:
             # Mixtures have no tie order, and an average must keep its own.
-            mixed = True
-            events = sorted(events, key=lambda pair: pair[1])
+            coded = [sorted((code_of[name], p) for name, p in event.items()) for event in events]
+            rows += sorted(zip(times, coded, strict=True), key=itemgetter(0))
         else:
-            events = sorted(events, key=lambda pair: (pair[1], code_of[str(pair[0])]))
-        for event, time in events:
-            times.append(time)
-            if isinstance(event, str):
-                mixtures.append([(code_of[event], 1.0)])
-            else:
-                mixtures.append(sorted((code_of[name], share) for name, share in event.items()))
-        offsets.append(len(times))
-    entries = list(chain.from_iterable(mixtures))
-    return Sequences(
-        len(types),
-        np.array(offsets),
-        np.array(times, dtype=np.float64),
-        np.array([code for code, _ in entries], dtype=np.int32),
-        np.cumsum([0, *map(len, mixtures)]) if mixed else None,
-        np.array([share for _, share in entries], dtype=np.float64) if mixed else None,
-    )
+            rows += sorted(zip(times, map(code_of.__getitem__, events), strict=True))
+        offsets.append(len(rows))
+    every_time, kinds = tuple(zip(*rows, strict=True)) or ((), ())
+    placed = len(types), np.array(offsets), np.array(every_time, np.float64)
+    if not any(mixed for _, _, mixed in lists):
+        return Sequences(*placed, np.array(kinds, np.int32))
+    mixtures = [kind if isinstance(kind, list) else [(kind, 1.0)] for kind in kinds]
+    codes, shares = zip(*chain.from_iterable(mixtures), strict=True)
+    entries = np.cumsum([0, *map(len, mixtures)])
+    return Sequences(*placed, np.array(codes, np.int32), entries, np.array(shares, np.float64))
