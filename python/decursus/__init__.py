@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from decursus import plot as plot
     from decursus.data.events import Events as Events
     from decursus.data.ids import line_up as line_up
     from decursus.data.periods import Periods as Periods
@@ -62,10 +63,12 @@ _HOMES = {
     "simulate_phenotypes": "datasets.phenotypes",
     "survival_by_cluster": "pathways.survival",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "plot"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("decursus.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'decursus' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"decursus.{_HOMES[name]}"), name)

@@ -14,13 +14,12 @@ from decursus.pathways.mixture import Cloud, Mixture
 from decursus.pathways.partition import Method, Partition, Settings, without_empty_clusters
 from decursus.pathways.rules import most_probable
 from decursus.pathways.search import Search
-from decursus.pathways.separation import shallowest_valley, silhouette_between_centres
+from decursus.pathways.separation import are_separated, silhouette_between_centres
 from decursus.pathways.views import ORDINARY, View, views_see
 
 _SEARCHED = 1500
 # A view is left out if, alone, it tells the clusters apart less than this well, beside the best.
 _USEFUL = 0.35
-_VALLEY = 0.6
 
 
 class Automatic(Method):
@@ -59,7 +58,7 @@ class Automatic(Method):
             self._shown_in(views),
             linear_rule(embeddings, mixture.slopes, mixture.intercepts) if exact else None,
             merit=gain * silhouette**0.75 / max(n_clusters - 1, 1) ** 0.45,
-            separated=shallowest_valley(scores, self.weights, labels) < _VALLEY,
+            separated=are_separated(scores, self.weights, labels),
         )
 
     def dissimilarities(self, members: Ints) -> Floats:

@@ -35,7 +35,8 @@ def contrasts_in_words(table: pd.DataFrame, most: int = 3) -> "pd.Series[str]":
 
 def share_in_words(patients: int, of: int) -> str:
     """Return a percentage or, where it or its complement is of 1 to 4 patients, a bound."""
-    if patients in (0, of):
+    # In a group this small, "not all" would leave only one count that fits the bound.
+    if patients == 0 or patients == of > SMALLEST_SHOWN + 1:
         return "all" if patients else "none"
     if patients < SMALLEST_SHOWN:
         return f"under {math.ceil(100 * SMALLEST_SHOWN / of)}%"

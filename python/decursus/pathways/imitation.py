@@ -1,5 +1,6 @@
 """A rule for new patients, for the methods whose own rule would need real sequences."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +27,9 @@ def imitate(group: Group, labels: Ints, settings: Settings) -> LandmarkRule:
     for done in range(_ROUNDS):
         embeddings += embed(group, replace(settings, seed=settings.seed + 10 * done), None)
         points = np.hstack([each.points for each in embeddings])
-        model = LogisticRegression(C=10_000 if done else 100, max_iter=1000).fit(points, labels)
+        # Its advice, on many classes or on iterations, is for us: the agreement is what counts.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            model = LogisticRegression(C=10_000 if done else 100, max_iter=1000).fit(points, labels)
         if model.score(points, labels, group.patients) >= _FAITHFUL:
             break
     slopes, intercepts = model.coef_.T, model.intercept_

@@ -11,15 +11,13 @@ from decursus._parallel import run_blocks, run_tasks
 from decursus.pathways.landmarks import SMALLEST_SHOWN
 from decursus.pathways.matching import Group
 from decursus.pathways.partition import Method, Partition, Settings
-from decursus.pathways.separation import mean_silhouettes
+from decursus.pathways.separation import quality
 
 _RESAMPLES = 5
 _RESAMPLED = 600
 _RESAMPLED_EVENTS = 30_000
 _SCORED = 1000
 _TINY_SHARE = 0.02
-# Kaufman and Rousseeuw's bound for "no substantial structure".
-_WEAK_SILHOUETTE = 0.25
 _UNSTABLE = 0.5
 
 
@@ -38,14 +36,12 @@ def choose_partition(
     least = max(SMALLEST_SHOWN, _TINY_SHARE * group.stands_for.sum())
     scored = np.random.default_rng(settings.seed).permutation(len(group))[:_SCORED]
     sample, distances = group.take(scored), method.dissimilarities(scored)
-    silhouette = [
-        np.average(mean_silhouettes(distances, sample, each.labels[scored]), weights=sample.weights)
-        for each in found
-    ]
+    rated = [quality(distances, sample, each.labels[scored]) for each in found]
+    silhouette = [score for score, _ in rated]
     stability = _stabilities(type(method), group, settings, found)
     separated = [
-        score >= _WEAK_SILHOUETTE if each.separated is None else each.separated
-        for each, score in zip(found, silhouette, strict=True)
+        apart if each.separated is None else each.separated
+        for each, (_, apart) in zip(found, rated, strict=True)
     ]
     merit = [
         score if each.merit is None else each.merit

@@ -9,17 +9,21 @@ from decursus.pathways.rules import silhouettes
 
 _STEPS = np.linspace(0, 1, 21)
 _BANDWIDTH = 0.1
+_VALLEY = 0.6
 
 
-def mean_silhouettes(distances: Floats, group: Group, labels: Ints) -> Floats:
-    """Return the members' silhouettes, from their square matrix."""
+def quality(distances: Floats, group: Group, labels: Ints) -> tuple[float, bool]:
+    """From a square matrix, return the mean silhouette and whether the clusters are separated."""
     labels = np.unique(labels, return_inverse=True)[1]
     membership = (labels[:, None] == np.arange(labels.max() + 1)) * group.weights[:, None]
-    return silhouettes_of_means(distances @ membership / membership.sum(axis=0), group, labels)
+    means = distances @ membership / membership.sum(axis=0)
+    score = np.average(silhouettes_of_means(means, group, labels), weights=group.weights)
+    # A member alone has no mean distance to its own cluster.
+    return float(score), are_separated(-np.nan_to_num(means), group.weights, labels)
 
 
 def silhouettes_of_means(means: Floats, group: Group, labels: Ints) -> Floats:
-    """The same, from each member's mean distance to each cluster, its own zero included."""
+    """Take each member's own zero out of its mean distances to the clusters. Return silhouettes."""
     others = 1 - group.weights / group.patients / np.bincount(labels, group.weights)[labels]
     means[np.arange(len(labels)), labels] /= np.where(others > 1e-12, others, np.nan)
     return silhouettes(means, labels)
@@ -36,10 +40,10 @@ def silhouette_between_centres(points: Floats, weights: Floats, labels: Ints) ->
     return float(np.average(silhouettes(distances, labels), weights=weights))
 
 
-def shallowest_valley(scores: Floats, weights: Floats, labels: Ints) -> float:
-    """Return the density between the two least distinct clusters, over that at the lower peak.
+def are_separated(scores: Floats, weights: Floats, labels: Ints) -> bool:
+    """Whether the density dips between every two clusters, along the difference of their scores.
 
-    It is near 0 across a gap, and 1 where one cloud was cut in two.
+    Over the lower peak, it is near 0 across a gap, and 1 where one cloud was cut in two.
     """
     worst = 0.0
     for a, b in zip(*np.triu_indices(scores.shape[1], 1), strict=True):
@@ -52,4 +56,4 @@ def shallowest_valley(scores: Floats, weights: Floats, labels: Ints) -> float:
         low = 3 + int(density[3:-3].argmin())
         peak = min(density[: low + 1].max(), density[low:].max())
         worst = max(worst, density[low] / peak if peak else 0.0)
-    return worst
+    return bool(worst < _VALLEY)
