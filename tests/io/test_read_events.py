@@ -110,6 +110,15 @@ def test_omop(tmp_path, kind):
     assert cohort.incomplete.tolist() == [False, True]
 
 
+def test_an_open_observation_period_leaves_follow_up_open(tmp_path):
+    spells = "1,2019-01-01,2020-01-05\n1,2020-01-06,\n2,2018-01-01,2018-02-01\n2,2019-01-01,\n"
+    header = OMOP["observation_period"].splitlines(keepends=True)[0]
+    for name, content in (OMOP | {"observation_period": header + spells}).items():
+        (tmp_path / f"{name}.csv").write_text(content)
+    cohort = read_events(tmp_path).around("Visit*", after=15)
+    assert pd.isna(cohort.follow_up).all()
+
+
 def test_meds(tmp_path):
     day = pd.Timestamp("2150-01-01")
     rows = [

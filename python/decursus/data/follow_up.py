@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from decursus._arrays import Bools, Floats
+from decursus._arrays import Bools, Floats, Ints
 from decursus.data.clock import DAY, Dates
 from decursus.data.ids import match_ids
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from decursus.data.events import Events
 
 _ONE_DAY = np.timedelta64(DAY, "ms")
+_OPEN = np.datetime64("9999-12-31", "ms")
 
 
 def last_observed(events: "Events") -> Floats:
@@ -38,6 +39,7 @@ def with_observation(
     events: "Events", ids: "pd.Index[Any]", starts: Dates, ends: Dates
 ) -> "Events":
     """Set follow-up from spells of observation, joining those that overlap or touch."""
+    ends = np.where(np.isnat(ends), _OPEN, ends)
     frame = pd.DataFrame({"patient": match_ids(events.ids, ids), "start": starts, "end": ends})
     frame = frame[frame["patient"] >= 0].sort_values(["patient", "start"])
     reached = frame.groupby("patient")["end"].cummax().groupby(frame["patient"]).shift()
@@ -47,7 +49,7 @@ def with_observation(
     spells = gapped[["start", "end"]].set_axis(events.ids[gapped["patient"].to_numpy()])
     last = frame.drop_duplicates("patient", keep="last")
     patients, follow_up = last["patient"].to_numpy(), np.full(len(events), np.nan)
-    follow_up[patients] = events.to_times(patients, last["end"].to_numpy())
+    follow_up[patients] = _known(events, patients, last["end"].to_numpy())
     return replace(events, follow_up=follow_up, spells=spells if len(spells) else None)
 
 
@@ -58,8 +60,12 @@ def until_gap(events: "Events") -> "Events":
     patients = match_ids(events.ids, events.spells.index)
     spells, patients = events.spells[patients >= 0], patients[patients >= 0]
     begun = events.to_times(patients, spells["start"].to_numpy()) <= 0
-    ends = pd.Series(events.to_times(patients, spells["end"].to_numpy()))
+    ends = pd.Series(spells["end"].to_numpy())
     ends = ends.where(begun).groupby(patients).max().fillna(ends.groupby(patients).min())
     follow_up = events.follow_up.copy()
-    follow_up[ends.index] = ends
+    follow_up[ends.index] = _known(events, ends.index.to_numpy(), ends.to_numpy())
     return replace(events, follow_up=follow_up)
+
+
+def _known(events: "Events", patients: Ints, ends: Dates) -> Floats:
+    return np.where(ends < _OPEN, events.to_times(patients, ends), np.nan)
