@@ -188,6 +188,21 @@ def no_pathway(rng):
     return [1.0], lambda _: noisy(rng, [], 0, 0, 12, list("ABCDEFGH"), (0, 200))
 
 
+def one_delay(rng):
+    """No clusters: two events, at a delay that varies smoothly."""
+    return [1.0], lambda _: [("diagnosis", 0), ("surgery", round(rng.lognormal(3.8, 0.4)))]
+
+
+def one_chain(rng):
+    """No clusters: four events in one order, at random delays."""
+    return [1.0], lambda _: list(zip("ABCD", [0, *rng.exponential(20, 3).cumsum()], strict=True))
+
+
+def few_types(rng):
+    """No clusters: three types of event, at random."""
+    return [1.0], lambda _: noisy(rng, [], 0, 0, 9, list("ABC"), (0, 200))
+
+
 CLUSTERED = {
     family.__name__: family
     for family in (
@@ -195,7 +210,9 @@ CLUSTERED = {
         *(outliers, heavy_tails, waits, unaligned, short, sessions, buried),
     )
 }
-UNCLUSTERED = {family.__name__: family for family in (one_pathway, no_pathway)}
+UNCLUSTERED = {
+    family.__name__: family for family in (one_pathway, no_pathway, one_delay, one_chain, few_types)
+}
 
 
 def invented(name: str, patients: int, seed: int) -> tuple[dc.Events, np.ndarray]:

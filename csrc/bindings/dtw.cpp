@@ -215,6 +215,13 @@ Array<double> merge(SharedHierarchy& shared, int64_t merges) {
 
 void bind_dtw(py::module_ module) {
   using py::arg;
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      if (thrown) std::rethrow_exception(thrown);
+    } catch (const TooLongToAlign& error) {
+      py::set_error(py::module_::import("decursus.errors").attr("InputError"), error.what());
+    }
+  });
   py::class_<Metric>(module, "Metric")
       .def(py::init(&checked_metric))
       .def(py::pickle(&state_of, &metric_from));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <stdexcept>
 
 namespace decursus {
 namespace {
@@ -50,7 +49,7 @@ void Aligner::align(const SequenceView& query, std::span<const SequenceView> seq
     Sweep sweep = prepare(query, packed_);
     const int64_t cells = find_windows_(sweep, windows_.data());
     if (cells > kMostTracedCells) {
-      throw std::length_error(
+      throw TooLongToAlign(
           "These sequences are too long to align in 2 GB. Shorten them, collapse repeated events, "
           "or set a band or a largest gap.");
     }

@@ -2,11 +2,16 @@
 #pragma once
 
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 #include "dtw/packed.h"
 
 namespace decursus {
+
+struct TooLongToAlign : std::length_error {
+  using std::length_error::length_error;
+};
 
 struct Match {
   int32_t query_event, event;

@@ -67,7 +67,8 @@ def test_too_few_distinct_pathways(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_patients_without_events_stay_together(method):
     assert fit([[], parse("A0 B1"), [], []], 2, method=method).labels_.tolist() == [1, 2, 1, 1]
-    assert fit([[], []], "auto", method=method).labels_.tolist() == [1, 1]
+    with pytest.raises(dc.InputError, match="no events"):
+        fit([[], []], "auto", method=method)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -201,6 +202,49 @@ def test_random_events_show_no_real_clusters(method):
     model = fit(cohort, "auto", method=method, max_clusters=4)
     assert model.n_clusters_ == 1
     assert "no real clusters" in model.summary_
+
+
+@pytest.mark.parametrize("events", ["AB", "ABCD"])
+def test_a_continuum_of_delays_is_not_cut_into_clusters(events):
+    delays = np.random.default_rng(0).lognormal(3, 0.5, (300, len(events) - 1))
+    cohort = [zip(events, [0, *each.cumsum()], strict=True) for each in delays]
+    assert fit(cohort, "auto", max_clusters=5).n_clusters_ == 1
+
+
+def test_rows_repeated_by_a_join_change_no_cluster():
+    table = COHORT.to_frame()
+    repeated = dc.read_events(pd.concat([table, *[table[table["id"] % 3 == 0]] * 3]))
+    assert adjusted_rand_score(fit(repeated).labels_, fit().labels_) > 0.98
+
+
+@pytest.mark.parametrize("method", ["auto", "kmeans"])
+def test_other_ids_change_no_cluster(method):
+    cohort, _ = dc.simulate_pathways(150, noise="high")
+    backwards = fit(cohort.take(np.arange(150)[::-1]), method=method).labels_[::-1]
+    assert adjusted_rand_score(backwards, fit(cohort, method=method).labels_) == 1
+
+
+def test_records_too_long_to_align_are_thinned_or_refused():
+    cohort = [
+        [(event, day) for day in range(length)] for event in "AB" for length in (20_900, 21_000)
+    ]
+    assert fit(cohort, 2).labels_.tolist() == [1, 1, 2, 2]
+    with pytest.raises(dc.InputError, match="too long to align"):
+        dc.DropDTW(1e5).align(cohort[1], cohort[1])
+
+
+def test_an_average_of_many_is_not_private_for_equalling_a_short_pathway():
+    cohort = [[("A", 0), (event, day)] for event in "BC" for day in range(10, 41)]
+    assert not fit(cohort, 2).clusters_["private"].any()
+
+
+def test_a_small_cohorts_model_does_not_date_a_rare_event():
+    def rare_times(day):
+        model = fit([*COHORT.take(range(40)), [("A", -90), ("rare", day), ("A", 90)]], 2).model_
+        landmarks = model.rule.lenses[0].landmarks
+        return landmarks.times[landmarks.codes == model.types.index("rare")].tolist()
+
+    assert rare_times(-60) == rare_times(70) != []
 
 
 def test_tiny_clusters_are_flagged():

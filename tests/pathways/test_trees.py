@@ -11,6 +11,8 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import decursus as dc
 from decursus.pathways import linkage
+from decursus.pathways.matching import Group
+from decursus.pathways.sequences import Sequences
 from reference import dtw as reference
 
 
@@ -48,6 +50,11 @@ def merge_and_average(cohort, metric):
 @given(st.integers(2, 20), st.integers(0, 1000))
 def test_the_papers_hierarchy_equals_the_reference(simd_level, patients, seed):
     cohort, metric = untied_cohort(patients, seed), dc.DropDTW(4, drop_cost=3)
+    # Of two equally long sequences, the average starts from the first in the order of pooling.
+    _, which = Group.pooled(
+        Sequences.of(dc.Events.from_sequences(cohort)), np.ones(patients), metric
+    )
+    cohort = [cohort[at] for at in np.argsort(which)]
     model = dc.PathwayClustering(1, method="hierarchical", metric=metric).fit(cohort)
     assert model.linkage_ == pytest.approx(merge_and_average(cohort, metric))
 

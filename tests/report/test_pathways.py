@@ -106,7 +106,7 @@ def test_weights_and_repeats_do_not_pass_for_patients(read):
 
 
 def test_a_private_cluster_shows_no_average(read):
-    model, cohort = fitted([[("A", 0), ("B", 10 + at)] for at in range(9)], 1, method="kmedoids")
+    model, cohort = fitted([[("A", 0), ("B", day)] for day in (10, 11, 12)] + [[("A", 0)]] * 2, 1)
     assert model.clusters_["private"].all()
     words = read(pathway_report(model, cohort))
     assert "No average is shown" in words.drawn

@@ -14,7 +14,7 @@ from decursus.pathways.mixture import Cloud, Mixture
 from decursus.pathways.partition import Method, Partition, Settings, without_empty_clusters
 from decursus.pathways.rules import most_probable
 from decursus.pathways.search import Search
-from decursus.pathways.separation import are_separated, silhouette_between_centres
+from decursus.pathways.separation import silhouette_between_centres
 from decursus.pathways.views import ORDINARY, View, views_see
 
 _SEARCHED = 1500
@@ -58,7 +58,6 @@ class Automatic(Method):
             self._shown_in(views),
             linear_rule(embeddings, mixture.slopes, mixture.intercepts) if exact else None,
             merit=gain * silhouette**0.75 / max(n_clusters - 1, 1) ** 0.45,
-            separated=are_separated(scores, self.weights, labels),
         )
 
     def dissimilarities(self, members: Ints) -> Floats:
@@ -104,5 +103,5 @@ def _trust(points: Floats, group: Group) -> Floats:
         limit = max(multiple * usual, ordinary, 1e-9)
         return (limit / np.maximum(values, limit)) ** 2
 
-    lengths = (group.sequences.lengths + 1).astype(np.float64)
+    lengths = (group.sequences.without_duplicates().lengths + 1).astype(np.float64)
     return within((points**2).sum(axis=1), 0.5, 2.5) * within(lengths, 0.75, 3)

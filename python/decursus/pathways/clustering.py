@@ -72,7 +72,8 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
     clarity_ : By `id`, how clearly the patient belongs, from 1 down to 0 or less on a border.
     pathways_ : By `cluster`, the events of its average pathway; see `Average`.
     clusters_ : By `cluster`, its `patients`, weighted `share` and `pathway` in words, and whether
-        that is `private`: of fewer than 5 patients, or equal to one patient's own sequence.
+        that is `private`: of fewer than 5 patients, or one patient's own sequence, with a step
+        that fewer than 5 match.
     view_ : What set the clusters apart: "timing", "order", "both", or "repeats" alone.
     summary_ : The same in a sentence, with the time scales.
     selection_ : With "auto", a row for each number of clusters tried. Otherwise None.
@@ -105,8 +106,9 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
         """Cluster `Events` or a list of sequences. Weights follow their order, or their ids."""
         self._settings = self._checked_settings()
         events = _as_events(cohort)
-        if not len(events):
-            raise InputError("The cohort has no patients. Loosen the steps that left them out.")
+        if not len(events.codes):
+            lacks = "events" if len(events) else "patients"
+            raise InputError(f"The cohort has no {lacks}. Loosen the steps that left them out.")
         weights = checked_weights(sample_weight, events.ids)
         self._ids, self._types, self._time_unit = events.ids, events.types, events.time_unit
         self._treatment = Treatment.of(events)
@@ -131,6 +133,8 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
     def cut(self, n_clusters: int) -> Self:
         """Return a copy with the tree cut into another number of clusters, without refitting."""
         tree = self._fitted_tree()
+        if not isinstance(n_clusters, Integral):
+            raise InputError(f"A tree is cut into a whole number of clusters, not {n_clusters!r}.")
         self._check_count(n_clusters)
         other = copy(self).set_params(n_clusters=n_clusters)
         other.selection_ = None
@@ -201,8 +205,8 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
             assert partition.rule is not None
             labels, clarity = assign_in_blocks(partition.rule, group.sequences, self.n_jobs)
         # Clusters of one size are numbered by their first patient.
-        first = np.full(count, len(labels))
-        np.minimum.at(first, labels, np.arange(len(labels)))
+        first = np.full(count, len(which))
+        np.minimum.at(first, labels[which], np.arange(len(which)))
         ranked = np.lexsort((first, -np.bincount(labels, group.patients, count)))
         self._partition, self._numbers = partition, np.argsort(ranked) + 1
         self.__dict__.pop("model_", None)
@@ -257,6 +261,8 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
         for name, least in (("n_init", 1), ("max_clusters", 2)):
             if not isinstance(getattr(self, name), Integral) or getattr(self, name) < least:
                 raise InputError(f"{name} must be a whole number, {least} or more.")
+        if not isinstance(self.metric, DropDTW | None):
+            raise InputError(f"The metric must be a DropDTW or None, not {self.metric!r}.")
         count_threads(self.n_jobs)
         seed = int(np.random.default_rng(self.random_state).integers(2**31 - 100))
         metric = self.metric or DropDTW()

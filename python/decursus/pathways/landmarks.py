@@ -19,7 +19,8 @@ _EVENTS = 12_000
 _NEIGHBOURS = 7
 _LEAST_SUPPORT = 0.4
 _POOL = 1000
-_PROBE_TIMES = 8
+_PROBES = 320
+_PROBED_TYPES = 40
 
 
 def laid_out_group(group: Group, view: View) -> Group:
@@ -41,7 +42,7 @@ def choose_landmarks(view: View, group: Group, seed: int) -> Sequences:
         parts.append(_neighbourhood_means(view, group.take(pool)))
     if len(group) < FEWEST_TO_AVERAGE:
         shared = np.flatnonzero(group.patients >= SMALLEST_SHOWN)
-        parts += [group.sequences.take(shared), _probes(group.sequences)]
+        parts += [group.sequences.take(shared), _probes(view, group.sequences)]
     landmarks = Sequences.joined(parts)
     landmarks = replace(landmarks, times=on_grid(landmarks.times))
     return landmarks.take(np.flatnonzero(~is_someones_own(landmarks, group)))
@@ -71,14 +72,18 @@ def _neighbourhood_means(view: View, group: Group) -> Sequences:
     ).likeliest()
 
 
-def _probes(sequences: Sequences) -> Sequences:
-    """Single events across each type's span of times, for cohorts too small to average."""
-    codes = np.unique(sequences.codes)
-    spans = [sequences.times[sequences.codes == code] for code in codes]
-    # Whole time scales, which blur the patients' own times.
-    grids = [np.linspace(span.min(), span.max(), _PROBE_TIMES).round() + 1 / 3 for span in spans]
-    times = np.ravel(grids).astype(np.float64)
-    probes = Sequences(
-        sequences.n_types, np.arange(len(times) + 1), times, codes.repeat(_PROBE_TIMES)
-    )
-    return probes.distinct()[0]
+def _probes(view: View, sequences: Sequences) -> Sequences:
+    """Single events of the commoner types, for cohorts too small to average.
+
+    All types share one grid of times, which tells nothing of when any of them happened.
+    """
+    counts = np.bincount(sequences.codes)
+    codes = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _PROBED_TYPES)]
+    if not len(codes):
+        return sequences.take([])
+    times = sequences.times - view.shift(sequences.codes)
+    points = min(_PROBES // len(codes), 32)
+    grid = np.unique(np.linspace(times.min(), times.max(), points).round()) + 1 / 3
+    codes = codes.repeat(len(grid)).astype(np.int32)
+    times = np.resize(grid, len(codes)) + view.shift(codes)
+    return Sequences(sequences.n_types, np.arange(len(times) + 1), times, codes)

@@ -31,6 +31,8 @@ class Group:
     def pooled(cls, sequences: Sequences, weights: Floats, metric: DropDTW) -> tuple["Group", Ints]:
         """Pool identical sequences. Also return which member each patient is."""
         distinct, which = sequences.distinct()
+        order = _by_content(distinct)
+        distinct, which = distinct.take(order), np.argsort(order)[which]
         pooled = np.bincount(which, weights)
         # A patient without weight is still placed, but sways nothing.
         pooled = np.maximum(pooled, 1e-15 * pooled.max())
@@ -146,3 +148,16 @@ class Matching:
         times = self.group.sequences.times[self.row]
         found = grouped_quantiles(self.step, self.n_steps, times, self.weights, levels)
         return [np.where(np.isnan(each), self.centre.times, each) for each in found]
+
+
+def _by_content(sequences: Sequences) -> Ints:
+    """Return an order that neither ids, names nor the unit of time can change."""
+    owner = owners(sequences.offsets)
+    # Irrational multiples, so that different sequences all but never tie.
+    multiples = np.log(np.arange(sequences.lengths.max(initial=0)) + np.pi)
+    multiples = multiples[np.arange(len(owner)) - sequences.offsets[owner]]
+    keys = [
+        sums_by(owner, multiples * each, len(sequences))
+        for each in (sequences.times, sequences.codes + 1)
+    ]
+    return np.lexsort(keys)

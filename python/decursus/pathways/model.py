@@ -61,12 +61,10 @@ class PathwayModel:
         distances[self.withheld[clusters - 1]] = np.nan
         columns = {"cluster": clusters, "distance": distances, "clarity": clarity}
         table = pd.DataFrame({name: each[which] for name, each in columns.items()}, events.ids)
+        table.loc[(coded.lengths == 0) & (events.lengths > 0), "clarity"] = 0.0
         return table.assign(unknown_events=events.lengths - coded.lengths)
 
     def _known(self, events: Events) -> Sequences:
         """Leave out new types, which would make a patient seem less like every cluster."""
-        if len(events.types) == len(self.types):
-            return Sequences.of(events)
-        rows = np.flatnonzero(events.codes < len(self.types))
-        offsets = np.searchsorted(rows, events.offsets)
-        return Sequences(len(self.types), offsets, events.times[rows], events.codes[rows])
+        known = Sequences.of(events).only(events.codes < len(self.types))
+        return replace(known, n_types=len(self.types))

@@ -44,8 +44,6 @@ class Partition:
     """The averages to show, where the method has its own."""
     merit: float | None = None
     """Chooses among numbers of clusters, where the method knows better than the silhouette."""
-    separated: bool | None = None
-    """Whether a gap lies between every two clusters, where the method can tell."""
 
 
 class Method(ABC):

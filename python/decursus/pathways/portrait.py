@@ -8,7 +8,7 @@ import pandas as pd
 
 from decursus._arrays import Ints
 from decursus._parallel import run_blocks
-from decursus.pathways.averages import STEPS, describe_steps
+from decursus.pathways.averages import STEPS, describe_steps, mean_steps
 from decursus.pathways.descent import descend, medoid
 from decursus.pathways.landmarks import SMALLEST_SHOWN, is_someones_own
 from decursus.pathways.matching import Group
@@ -36,7 +36,7 @@ def portray(
     def average(cluster: int) -> tuple[Sequences, pd.DataFrame, bool]:
         rng = np.random.default_rng([settings.seed, cluster])
         members = group.take(np.flatnonzero(clusters == cluster)).sample(_DESCRIBED, rng)
-        members = replace(members, sequences=view.warped(members.sequences), metric=view.metric)
+        members = replace(members, sequences=view.averaged(members.sequences), metric=view.metric)
         if own_centres is not None:
             centre = own_centres.take([cluster - 1])
         else:
@@ -45,12 +45,17 @@ def portray(
             if settings.method == "auto":
                 sample = replace(sample, metric=sample.metric.unmixed())
             centre = deque(descend(sample.match(medoid(sample, rng)), STEPS), maxlen=1)[0].centre
-        steps = describe_steps(members.match(centre), types)
+            if is_someones_own(centre, members)[0]:
+                centre = mean_steps(sample, centre, 1).likeliest()
+        matching = members.match(centre)
+        steps = describe_steps(matching, types)
         for column in ("time", "time_q25", "time_q75"):
             steps[column] = [
                 float(f"{time:.12g}") for time in view.unwarped(steps[column].to_numpy())
             ]
-        return centre, steps, bool(is_someones_own(centre, members)[0])
+        # Even means of many patients can equal a short sequence by chance, which tells nothing.
+        thin = (matching.support(members.patients.astype(np.float64)) < SMALLEST_SHOWN).any()
+        return centre, steps, bool(thin and is_someones_own(centre, members)[0])
 
     numbers = pd.RangeIndex(1, count + 1, name="cluster")
     centres, steps, own = zip(

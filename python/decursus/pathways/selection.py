@@ -39,10 +39,7 @@ def choose_partition(
     rated = [quality(distances, sample, each.labels[scored]) for each in found]
     silhouette = [score for score, _ in rated]
     stability = _stabilities(type(method), group, settings, found)
-    separated = [
-        apart if each.separated is None else each.separated
-        for each, (_, apart) in zip(found, rated, strict=True)
-    ]
+    separated = [apart for _, apart in rated]
     merit = [
         score if each.merit is None else each.merit
         for each, score in zip(found, silhouette, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from decursus._arrays import Codes, Floats, Ints, offsets_of, owners, take_runs
+from decursus._arrays import Bools, Codes, Floats, Ints, offsets_of, owners, take_runs
 from decursus._core import dtw
 from decursus.data.events import Events
 
@@ -100,6 +100,32 @@ class Sequences:
         order = np.lexsort((middles, lengths))
         block = np.cumsum(lengths[order] + 1)[::_MOST_LANES] // events
         return np.split(order, _MOST_LANES * (np.flatnonzero(np.diff(block)) + 1))
+
+    def only(self, kept: Bools) -> Self:
+        """Return the sequences with only these of their unmixed events."""
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        offsets = np.searchsorted(rows, self.offsets)
+        return replace(self, offsets=offsets, times=self.times[rows], codes=self.codes[rows])
+
+    def without_duplicates(self) -> Self:
+        """Keep one of the events that share a sequence, a time and a type."""
+        new = np.ones(len(self.times) + 1, dtype=bool)
+        new[1:-1] = (self.times[1:] != self.times[:-1]) | (self.codes[1:] != self.codes[:-1])
+        new[self.offsets] = True
+        return self.only(new[:-1])
+
+    def thinned(self, most: int) -> Self:
+        """Cut longer sequences down to this many events, evenly within each type."""
+        lengths = self.lengths
+        kept = np.ones(len(self.times), dtype=bool)
+        for long in np.flatnonzero(lengths > most):
+            rows = np.arange(self.offsets[long], self.offsets[long + 1])
+            by_type = rows[np.argsort(self.codes[rows], kind="stable")]
+            kept[rows] = False
+            kept[by_type[np.arange(most) * len(rows) // most]] = True
+        return self.only(kept)
 
     def counts_of(self, codes: Codes) -> Floats:
         """Return how many events of each of these types each sequence has."""

@@ -17,6 +17,8 @@ from decursus.pathways.time_scale import typical_time_scale
 
 # Times are rounded to this fraction of the time scale, so that their unit changes no bit.
 _GRID = 2.0**-20
+# Time and memory grow with the square of a record's length, so longer ones are thinned.
+LONGEST = 3000
 _LOOSE = 4
 _KNEE_QUANTILE = 0.1
 _MOST_COUNTED = 160
@@ -51,17 +53,29 @@ class View:
         """Undo `warped`."""
         return times if self.knee is None else np.sinh(times) * self.knee
 
+    def averaged(self, sequences: Sequences) -> Sequences:
+        """Return the sequences as an average is aligned with them."""
+        return self.warped(sequences.thinned(LONGEST))
+
     def laid_out(self, sequences: Sequences) -> Sequences:
         """Return the sequences as `grid_metric` compares them."""
+        # Copies that a join has made would count in a record's length.
+        sequences = sequences.without_duplicates()
+        if self.sees == "repeats":
+            return sequences
+        sequences = sequences.thinned(LONGEST)
         times = on_grid(self.warped(sequences).times / self.metric.scale)
         if self.sees != "timing":
             return replace(sequences, times=times)
-        # Each type's events get a stretch of time of their own.
         by_type = owners(sequences.offsets) * sequences.n_types + sequences.codes
         order = np.argsort(by_type, kind="stable")
         codes = sequences.codes[order]
-        times = times[order].clip(-self.extent, self.extent) + codes * (4 * self.extent)
+        times = times[order].clip(-self.extent, self.extent) + self.shift(codes)
         return replace(sequences, times=times, codes=codes)
+
+    def shift(self, codes: Codes) -> Floats:
+        """In a timing view, each type's events get a stretch of time of their own."""
+        return np.multiply(codes, 4 * self.extent, dtype=np.float64)
 
     @property
     def grid_metric(self) -> DropDTW:
@@ -95,6 +109,7 @@ class View:
 
 def views_of(group: Group, given: DropDTW) -> list[View]:
     """Return the views that honour what the user has set, the order view first."""
+    group = replace(group, sequences=group.sequences.without_duplicates())
     metric, scale = group.metric, group.metric.scale
     drop, free_scale = metric.drop_cost, given.time_scale is None
     unmixed = metric.unmixed()

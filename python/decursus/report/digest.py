@@ -130,7 +130,7 @@ class Digest:
         members = self.members[cluster].with_types(fitted.types)
         view, centre = fitted.centres.view, fitted.centres.sequences.take([cluster - 1])
         ones = np.ones(len(members), dtype=np.int64)
-        group = Group(view.warped(Sequences.of(members)), np.ones(len(ones)), ones, view.metric)
+        group = Group(view.averaged(Sequences.of(members)), np.ones(len(ones)), ones, view.metric)
         matching, n_types = group.match(centre), len(members.types)
         step = matching.step
         if rows["step"].max() < matching.n_steps:
