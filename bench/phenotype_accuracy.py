@@ -84,6 +84,7 @@ def report(name, draws, least=None):
     check("  gain over logistic regression", mean["auc"] - mean["plain"], least=-0.01)
     check("  gain from the unlabelled patients", mean["auc"] - mean["alone"])
     check("  predicted over true prevalence", mean["predicted"] / mean["true"], least=0.9, most=1.1)
+    check("    its standard error", (table["predicted"] - table["true"]).sem() / mean["true"])
 
 
 def vignette(periods, embeddings, n_train):
@@ -122,7 +123,8 @@ def public(folder):
 def simulated():
     for name, settings in KINDS.items():
         draws = []
-        for seed in range(1000, 1000 + DRAWS):
+        # 100 short records hold few cases, so one draw's prevalence is off by a quarter.
+        for seed in range(1000, 1000 + (10 * DRAWS if "mean_periods" in settings else DRAWS)):
             periods, truth, _ = simulate_phenotypes(600, random_state=seed, **settings)
             draws.append(one_draw(periods.with_labels(truth), 100, seed, "onset" in settings))
         report(f"Simulated ({name}), 100 labelled", draws)

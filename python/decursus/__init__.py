@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from decursus.pathways.discrepancy import discrepancy_test as discrepancy_test
     from decursus.pathways.metric import DropDTW as DropDTW
     from decursus.pathways.survival import survival_by_cluster as survival_by_cluster
+    from decursus.phenotypes.review import review as review
     from decursus.phenotypes.samgep import SAMGEP as SAMGEP
 
 # Each name is imported on first use, so that `import decursus` and `--help` are instant.
@@ -58,6 +59,7 @@ _HOMES = {
     "read_labels": "io.labels",
     "read_like": "models.new_data",
     "read_periods": "io.periods",
+    "review": "phenotypes.review",
     "save": "models.files",
     "simulate_pathways": "datasets.pathways",
     "simulate_phenotypes": "datasets.phenotypes",

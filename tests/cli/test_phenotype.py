@@ -9,6 +9,7 @@ from decursus.io.periods import read_periods
 from decursus.phenotypes.metrics import auc
 from decursus.phenotypes.samgep import SAMGEP
 
+OPTIONAL = {"weights.csv", "group_curves.csv", "draws.csv"}
 SMALL = {"n_labelled": 40, "n_features": 12, "mean_periods": 10}
 
 
@@ -27,7 +28,9 @@ def test_table_gives_the_librarys_predictions(command, tmp_path, monkeypatch):
     done = command(*f"phenotype periods.csv --out out --embeddings vectors.csv {options}".split())
     assert (done.status, done.err) == (0, "")
     assert "100 patients (40 labelled)" in done.out
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted(RESULTS)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted(
+        set(RESULTS) - OPTIONAL
+    )
     same = read_periods("periods.csv", "ID", "T", "Y", utilization="H", ignore="junk")
     model = SAMGEP("paper", embeddings=embeddings, random_state=3).fit(same)
     found = pd.read_csv("out/predictions.csv", dtype={"id": str})

@@ -61,7 +61,7 @@ def test_a_table_of_periods_with_or_without_its_labels(run):
     table.to_csv("periods.csv", index=False)
     run("phenotype periods.csv --out fit --id ID --period T --label Y")
     assert "(40 labelled)" in run("predict fit/model.decursus periods.csv --out new")
-    assert all(map(same, ("predictions.csv", "patients.csv", "curves.csv")))
+    assert all(map(same, ("predictions.csv", "patients.csv", "predicted_events.csv")))
     table.drop(columns="Y").to_csv("next.csv", index=False)
     assert "(0 labelled)" in run("predict fit/model.decursus next.csv --out new")
     assert "no column 'Y'" in run("predict fit/model.decursus next.csv --out new --label Y", 2)

@@ -102,7 +102,7 @@ def test_a_folds_labels_never_change_its_predictions(fitted, cohort):
 def test_order_and_threads_change_nothing(fitted, cohort, monkeypatch):
     periods = cohort.periods
     expected = fitted.predict(periods)
-    monkeypatch.setattr(model_module, "_ROWS_PER_BLOCK", 170)
+    monkeypatch.setattr(model_module, "ROWS_PER_BLOCK", 170)
     monkeypatch.setattr(validation, "_ROWS_FOR_THREADS", 0)
     shuffled = periods.take(np.random.default_rng(0).permutation(len(periods)))
     other = clone(fitted).set_params(n_jobs=3).fit(shuffled)
@@ -341,7 +341,7 @@ def test_misuse_is_explained(fitted, cohort):
         SAMGEP().fit(periods.to_frame())
     with pytest.raises(InputError, match="prediction must be"):
         fitted.predict(periods, prediction="best")
-    with pytest.raises(InputError, match="3 values for 250 patients"):
+    with pytest.raises(InputError, match="3 weights for 250 patients"):
         SAMGEP().fit(periods, [1, 2, 3])
     with pytest.raises(InputError, match="weight of patient 2 "):
         SAMGEP().fit(periods, np.where(periods.ids == 2, -1, 1))

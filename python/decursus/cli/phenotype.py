@@ -9,6 +9,7 @@ import typer
 from decursus.cli.inputs import CohortOptions, spread
 from decursus.cli.options import Jobs, Out, Seed
 from decursus.cli.phenotype_results import RESULTS, fit_and_write
+from decursus.cli.terminal import warnings_said
 from decursus.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,6 +17,14 @@ if TYPE_CHECKING:
     from decursus.data.treatment import Treatment
 
 _FOR_TABLES = ("id", "time", "encoding", "date_format", "decimal", "sheet", "ignore_offsets")
+
+DataArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATA",
+        help="A table with a row for each patient and period or, with --period-length, events.",
+    ),
+]
 
 
 def _option(help: str, metavar: str | None = None, *flags: str) -> Any:
@@ -29,7 +38,8 @@ class PeriodOptions:
     period: Annotated[str | None, _option("The period column. Default: period.", "COLUMN")] = None
     label: Annotated[str | None, _option("The label column. Default: label.", "COLUMN")] = None
     labels: Annotated[
-        Path | None, _option("A table of labels by period, onsets, episodes or statuses.", "FILE")
+        list[Path] | None,
+        _option("A table of labels by period, onsets, episodes or statuses. Repeatable.", "FILE"),
     ] = None
     period_length: Annotated[
         float | None, _option("Read DATA as events, in periods this long (days for dates).", "D")
@@ -48,19 +58,22 @@ class PeriodOptions:
         False
     )
 
-    def read(self, data: Path, options: CohortOptions) -> "tuple[Periods, Treatment]":
+    def read(
+        self, data: Path, options: CohortOptions, need_labels: bool = True
+    ) -> "tuple[Periods, Treatment]":
         """Read the periods and their labels. Also return what a saved model keeps of how."""
         from decursus.data.treatment import Treatment
         from decursus.io.labels import read_labels
         from decursus.io.periods import make_periods, read_periods
 
-        self._check(options)
+        self._check(options, need_labels)
         id = options.id or "id"
         shared: dict[str, Any] = {
-            "labels": self.labels
-            and read_labels(
-                self.labels, id, self.period, self.label, options.time, **options.format
-            ),
+            "labels": read_labels(
+                [*self.labels], id, self.period, self.label, options.time, **options.format
+            )
+            if self.labels
+            else None,
             "utilization": self.utilization,
             "onset": self.onset,
             "unknown_patients": self.unknown_patients,
@@ -69,7 +82,7 @@ class PeriodOptions:
             cohort = options.cohort(data)
             periods = make_periods(cohort, self.period_length, start=self.start, **shared)
             return periods, Treatment.of(cohort)
-        label = self.label if self.labels else self.label or "label"
+        label = self.label if self.labels or not need_labels else self.label or "label"
         period = self.period or "period"
         reading = {"id": id, "period": period, "label": label, **options.format}
         try:
@@ -80,14 +93,14 @@ class PeriodOptions:
                 raise
             raise InputError(f"{error} For events, give --labels and --period-length.") from None
 
-    def _check(self, options: CohortOptions) -> None:
+    def _check(self, options: CohortOptions, need_labels: bool) -> None:
         if self.period_length is None:
             given = vars(options) | {"start": self.start}
             for name, value in given.items():
                 if name not in _FOR_TABLES and value is not None and value is not False:
                     flag = name.replace("_", "-")
                     raise InputError(f"--{flag} is for events. Give --period-length as well.")
-        elif self.labels is None:
+        elif need_labels and not self.labels:
             raise InputError("Events need a table of labels. Give it with --labels.")
         elif self.ignore:
             raise InputError("--ignore is for columns. To leave out a type of event, give --drop.")
@@ -95,13 +108,7 @@ class PeriodOptions:
 
 @spread
 def phenotype(
-    data: Annotated[
-        Path,
-        typer.Argument(
-            metavar="DATA",
-            help="A table with a row for each patient and period or, with --period-length, events.",
-        ),
-    ],
+    data: DataArgument,
     out: Out,
     source: PeriodOptions,
     options: CohortOptions,
@@ -114,16 +121,49 @@ def phenotype(
     method: Annotated[
         str, typer.Option(help="The default needs fewer labels.", metavar="auto|paper")
     ] = "auto",
+    weighting: Annotated[
+        str,
+        typer.Option(
+            help="Auto takes the labels' weights, or estimates them if the labelled differ.",
+            metavar="auto|estimated|none",
+        ),
+    ] = "auto",
+    covariates: Annotated[
+        Path | None, typer.Option(help="A table with a row for each patient.", metavar="FILE")
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(help="Its column by which to split the curves.", metavar="COLUMN")
+    ] = None,
+    draws: Annotated[
+        int, typer.Option(min=0, help="Histories to draw, for multiple imputation.", metavar="N")
+    ] = 0,
     seed: Seed = 0,
     jobs: Jobs = None,
 ) -> None:
     """Estimate when each patient had a condition, from codes and a few reviewed charts."""
+    from decursus.io.covariates import read_covariates
     from decursus.io.embeddings import read_embeddings
     from decursus.io.results import check_destination
 
-    inputs = [data, source.labels, embeddings, *options.files]
+    if (covariates is None) != (by is None):
+        raise InputError("Curves by group need both --covariates FILE and --by COLUMN.")
+    inputs = [data, *(source.labels or ()), embeddings, covariates, *options.files]
     check_destination(out, RESULTS, inputs)
     vectors = read_embeddings(embeddings, **options.format) if embeddings else None
+    groups = None
+    if covariates and by:
+        groups = read_covariates(covariates, options.id or "id", [by], **options.format).iloc[:, 0]
     periods, treatment = source.read(data, options)
     settings = {"embeddings": vectors, "anchor": anchor, "random_state": seed, "n_jobs": jobs}
-    fit_and_write(periods, out, inputs, treatment, method=method, **settings)
+    with warnings_said():
+        fit_and_write(
+            periods,
+            out,
+            inputs,
+            treatment,
+            groups,
+            draws,
+            method=method,
+            weighting=weighting,
+            **settings,
+        )

@@ -1,6 +1,7 @@
 """Fit a phenotype model, write its results and print a summary."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,11 @@ if TYPE_CHECKING:
 
 RESULTS = (
     *("predictions.csv", "patients.csv", "curves.csv", "accuracy.csv", "features.csv"),
-    *(MODEL, REPORT),
+    *("predicted_events.csv", "weights.csv", "group_curves.csv", "draws.csv", MODEL, REPORT),
+)
+_CORRECTED = (
+    "The curves are corrected by the cross-validated errors on the labelled patients. Their 95% "
+    "intervals end where fewer than 10 of those are followed."
 )
 _ROWS_PER_PIECE = 1_000_000
 _SHOWN = {"auc": "AUC", "f1": "F1 at 95% specificity", "brier": "Brier score"}
@@ -27,6 +32,8 @@ def fit_and_write(
     out: Path,
     inputs: Iterable[object] = (),
     treatment: "Treatment | None" = None,
+    by: "pd.Series[Any] | None" = None,
+    draws: int = 0,
     **settings: Any,
 ) -> "SAMGEP":
     """Fit `SAMGEP(**settings)`, as an onset phenotype if the periods are of one."""
@@ -36,18 +43,30 @@ def fit_and_write(
     from decursus.report.phenotypes import phenotype_report
 
     model = SAMGEP(**{"onset": periods.onset, **settings}).fit(periods)
-    results = prediction_results(model, periods)
+    results = prediction_results(model, periods, model.corrected_curves(periods))
+    results["group_curves.csv"] = None if by is None else model.corrected_curves(periods, by)
+    results["draws.csv"] = model.draws(periods, draws) if draws else None
+    weights = model.sampling_.weights[periods.labelled]
+    results["weights.csv"] = None if model.sampling_.source == "equal" else weights.to_frame()
     results["features.csv"] = model.feature_importance_
     results["accuracy.csv"] = model.accuracy_
     results[MODEL] = to_bytes(model, treatment)
-    results[REPORT] = phenotype_report(model, periods, curves=results["curves.csv"])
+    results[REPORT] = phenotype_report(
+        model,
+        replace(periods, notes=(*periods.notes, *model.sampling_.treatment(), _CORRECTED)),
+        curves=results["curves.csv" if by is None else "group_curves.csv"],
+    )
     write_results(out, results, inputs, model.n_jobs)
     say(*_summary(model, periods), wrote(results, out))
     return model
 
 
-def prediction_results(model: "SAMGEP", periods: "Periods") -> dict[str, Any]:
+def prediction_results(
+    model: "SAMGEP", periods: "Periods", curves: "pd.DataFrame | None" = None
+) -> dict[str, Any]:
     """Return the files that need no labels, with the source's own dates or times beside them."""
+    from decursus.phenotypes.bridge import dated_events
+
     patients = model.patients(periods)
     if periods.origins is not None:
         patients["origin"] = periods.origins
@@ -55,7 +74,10 @@ def prediction_results(model: "SAMGEP", periods: "Periods") -> dict[str, Any]:
     return {
         "predictions.csv": _predictions(model, periods),
         "patients.csv": patients,
-        "curves.csv": model.curves(periods),
+        "curves.csv": model.curves(periods) if curves is None else curves,
+        "predicted_events.csv": dated_events(
+            periods, patients, None if model.onset_ else model.episodes(periods)
+        ),
     }
 
 
@@ -82,6 +104,7 @@ def sizes(model: "SAMGEP", periods: "Periods") -> str:
 def _summary(model: "SAMGEP", periods: "Periods") -> Iterator[str]:
     yield sizes(model, periods)
     yield from periods.notes
+    yield from model.sampling_.summary()
     if model.accuracy_ is not None:
         yield "Cross-validated on the labelled patients, with 95% intervals:"
         for metric, name in _SHOWN.items():

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 RESULTS = (
     *("assignments.csv", "clarity.csv", "attrition.csv", "unknown_types.csv"),
-    *("predictions.csv", "patients.csv", "curves.csv"),
+    *("predictions.csv", "patients.csv", "curves.csv", "predicted_events.csv"),
 )
 
 

@@ -1,5 +1,6 @@
 """Progress bars and messages on a terminal."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +31,16 @@ def printable(text: str) -> str:
 def say(*lines: str) -> None:
     """Print lines that may hold users' text."""
     print(*map(printable, lines), sep="\n")
+
+
+@contextmanager
+def warnings_said() -> Iterator[None]:
+    """Print each of the library's warnings once, as a plain line, when the work is done."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for message in dict.fromkeys(str(each.message) for each in caught):
+        say(message)
 
 
 def wrote(results: Mapping[str, object], out: Path) -> str:

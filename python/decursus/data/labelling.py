@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from decursus._arrays import Floats, Ints, owners
 from decursus.data.ids import match_ids
+from decursus.data.label_sampling import with_sampling
 from decursus.data.label_spans import FIX, Span, check_consistent, label_spans
 from decursus.data.labels import EPISODE_COLUMNS, ONSET_COLUMNS, Labels, name_patients
 from decursus.data.period_clock import period_of
@@ -80,6 +81,7 @@ def apply_labels(periods: Periods, labels: Labels) -> Periods:
         never = len(np.unique(patients[(labels.states == 0) & ~by_period]))
         notes.append(f"Patients taken as reviewed and free of the condition: {never:,}.")
     labelled = replace(periods, labels=states, notes=(*periods.notes, *notes))
+    labelled = with_sampling(labelled, labels, patients)
     return as_onset(labelled) if onset else labelled
 
 

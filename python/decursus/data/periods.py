@@ -40,6 +40,10 @@ class Periods:
     """Whether the labels are those of a condition that never ends."""
     notes: tuple[str, ...] = ()
     """What was left out or assumed in making the periods, in words and without ids."""
+    weights: Floats | None = None
+    """The sampling weight, or 1 / probability, that each patient's labels came with, or NaN."""
+    rounds: Ints | None = None
+    """The round of review in which each patient was drawn, or 0."""
 
     @classmethod
     def concat(cls, pieces: Iterable[Self]) -> Self:
@@ -52,6 +56,10 @@ class Periods:
         if any((each.features, each.rules) != (first.features, first.rules) for each in every):
             raise InputError("These periods were made by different rules. Read them by the same.")
         origins = [piece.origins for piece in every if piece.origins is not None]
+        weights = rounds = None
+        if any(piece.weights is not None for piece in every):
+            sampling = zip(*(piece.sampling for piece in every), strict=True)
+            weights, rounds = map(np.concatenate, sampling)
         return replace(
             first,
             ids=first.ids.append([piece.ids for piece in every[1:]]),
@@ -61,6 +69,8 @@ class Periods:
             labels=np.concatenate([piece.labels for piece in every]),
             utilization=np.concatenate([piece.utilization for piece in every]),
             origins=np.concatenate(origins) if origins else None,
+            weights=weights,
+            rounds=rounds,
         )
 
     def __len__(self) -> int:
@@ -81,6 +91,14 @@ class Periods:
     def labelled(self) -> Bools:
         """Whether each patient has any label."""
         return np.logical_or.reduceat(self.labels != UNLABELLED, self.offsets[:-1])
+
+    @property
+    def sampling(self) -> tuple[Floats, Ints]:
+        """`weights` and `rounds`, with NaN and 0 where nothing was recorded."""
+        return (
+            np.full(len(self), np.nan) if self.weights is None else self.weights,
+            np.zeros(len(self), np.int64) if self.rounds is None else self.rounds,
+        )
 
     def with_labels(self, labels: ArrayLike) -> Self:
         """Return the same periods with these labels: 0, 1 or UNLABELLED for each row."""
@@ -113,6 +131,8 @@ class Periods:
             labels=self.labels[rows],
             utilization=self.utilization[chosen],
             origins=None if self.origins is None else self.origins[chosen],
+            weights=None if self.weights is None else self.weights[chosen],
+            rounds=None if self.rounds is None else self.rounds[chosen],
         )
 
     def start_times(self, ids: Any, periods: ArrayLike) -> NDArray[Any]:

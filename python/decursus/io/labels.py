@@ -12,6 +12,7 @@ from decursus.data.periods import UNLABELLED
 from decursus.errors import InputError
 from decursus.io.columns import Column, Format, as_flags, as_ids
 from decursus.io.dates import as_times
+from decursus.io.numbers import as_numbers
 from decursus.io.period_keys import as_periods
 from decursus.io.side_tables import id_names
 from decursus.io.tables import Source, Table, read_table
@@ -23,10 +24,15 @@ _TIMES = {
     "start": ("start", "start_date", "start_time", "episode_start"),
     "end": ("end", "end_date", "end_time", "episode_end"),
 }
+_SAMPLING = {
+    "weight": ("sampling_weight", "sample_weight", "weight"),
+    "probability": ("sampling_probability",),
+    "round": ("round",),
+}
 
 
 def read_labels(
-    source: Source,
+    source: Source | list[Source],
     id: str = "id",
     period: str | None = None,
     label: str | None = None,
@@ -47,12 +53,21 @@ def read_labels(
     column: then 0 says so, and a blank says that the chart was not reviewed. Patients who are not
     listed are unlabelled. `period`, `label` and `time` give other names for those columns.
     The other arguments are those of `read_events`.
+
+    A column `weight` holds sampling weights. The sheets of `review` have `sampling_probability`
+    and `round` in its place. A list of sources is read as one table.
     """
+    if isinstance(source, list):
+        if not source:
+            raise InputError("The list of labels is empty. Give at least one table.")
+        tables = [read_labels(each, id, period, label, time, **format) for each in source]
+        return tables[0] if len(tables) == 1 else Labels.concat(tables)
     optional = {
         "period": [name for name in (period, "period", "t") if name],
         "label": [name for name in (label, "label") if name],
         **_TIMES,
         "date": [name for name in (time, "date", "time") if name],
+        **_SAMPLING,
     }
     required = {"id": id_names(id)}
     if label not in (None, "label"):
@@ -64,17 +79,48 @@ def read_labels(
     times = {key: as_times(table[key], blank=True) for key in (*_TIMES, "date") if key in table}
     periods = np.full(len(table), np.nan)
     states = as_flags(table["label"]) if "label" in table else np.zeros(len(table), np.int8)
+    said = set(table.columns) - set(_SAMPLING)
     if "period" in table:
         periods = _numbered(table["period"], times)
-        if set(table.columns) == {"id", "period", "label"} and not times:
+        if said == {"id", "period", "label"} and not times:
             blank = np.isnan(periods) & (states != UNLABELLED)
             table["period"].refuse(blank, "the period is missing. Fill it in or remove the row.")
-    labels = Labels(table.name, ids, patients.astype(np.int64), states, periods, times)
+    labels = Labels(
+        table.name, ids, patients.astype(np.int64), states, periods, times, *_sampling(table)
+    )
     if "label" not in table:
         states[labels.given(*_TIMES)] = 1
-    elif len(table.columns) == 2:
+    elif len(said) == 2:
         _check_one_status(labels)
+    labels.refuse(labels.weights <= 0, "the weight of {} is not above 0. Correct it.")
+    if "weight" in table:
+        weighted = np.isin(patients, patients[~np.isnan(labels.weights)])
+        labels.refuse(
+            labels.reviewed & ~weighted & weighted.any(),
+            "there is no weight for {}. Give one for every labelled patient, or for none.",
+        )
     return labels
+
+
+def _sampling(table: Table) -> tuple[Floats, Floats]:
+    """Return each row's weight and round."""
+    weights, rounds = np.full(len(table), np.nan), np.zeros(len(table))
+    if "weight" in table and "probability" in table:
+        raise InputError(f"{table.name} has both weights and probabilities. Keep one column.")
+    if "weight" in table:
+        weights = as_numbers(table["weight"], blank=True)
+    elif "probability" in table:
+        chances = as_numbers(table["probability"], blank=True)
+        table["probability"].refuse(
+            (chances <= 0) | (chances > 1), "{} is not above 0 and at most 1. Correct it."
+        )
+        weights, rounds = 1 / chances, rounds + 1
+        if "round" in table:
+            rounds = np.nan_to_num(as_numbers(table["round"], blank=True), nan=1)
+            table["round"].refuse(
+                (rounds < 1) | (rounds > 1e6) | (rounds % 1 > 0), "{} is not a round: 1, 2, 3..."
+            )
+    return weights, rounds
 
 
 def _check_columns(table: Table) -> None:

@@ -27,7 +27,7 @@ def read_periods(
     *,
     utilization: str | None = None,
     ignore: str | Iterable[str] = (),
-    labels: Labels | Source | None = None,
+    labels: Labels | Source | list[Source] | None = None,
     onset: bool = False,
     unknown_patients: str = "refuse",
     rules: PeriodRules | None = None,
@@ -82,7 +82,7 @@ def read_periods(
 def make_periods(
     events: Events,
     period_length: float | None = None,
-    labels: Labels | Source | None = None,
+    labels: Labels | Source | list[Source] | None = None,
     *,
     start: Patterns | None = None,
     utilization: str | None = None,

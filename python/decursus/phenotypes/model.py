@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from decursus._arrays import Floats
-from decursus._parallel import run_blocks
+from decursus._parallel import Jobs, run_blocks
 from decursus.data.labelling import as_onset
 from decursus.data.periods import Periods
 from decursus.errors import InputError
@@ -17,7 +17,7 @@ from decursus.phenotypes.mixture import Members, Mixture
 from decursus.phenotypes.trained import TrainedChain
 
 Result = TypeVar("Result")
-_ROWS_PER_BLOCK = 10_000
+ROWS_PER_BLOCK = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class PhenotypeModel:
         summarise: Callable[[Cohort, Mixture], Result],
         periods: Periods,
         use_labels: bool,
-        n_jobs: int | None,
+        n_jobs: Jobs,
     ) -> Iterator[Result]:
         """Yield a summary of the posterior of each block of patients, in order."""
         periods = self.features.conform(periods)
@@ -79,4 +79,4 @@ class PhenotypeModel:
             cohort = self.features.cohort(periods, patients)
             return summarise(cohort, self.posterior(cohort, use_labels))
 
-        return run_blocks(work, cut_by_rows(periods.lengths, _ROWS_PER_BLOCK), n_jobs, "Predicting")
+        return run_blocks(work, cut_by_rows(periods.lengths, ROWS_PER_BLOCK), n_jobs, "Predicting")

@@ -10,22 +10,26 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
-from decursus._parallel import count_threads
+from decursus._arrays import Bools
+from decursus._parallel import Jobs, count_threads, one_blas_thread
 from decursus.data.events import Events
+from decursus.data.labelling import as_onset
 from decursus.data.periods import Periods
 from decursus.data.treatment import Treatment
 from decursus.errors import InputError
-from decursus.phenotypes import summaries
+from decursus.phenotypes import bridge, curves, draws, summaries
 from decursus.phenotypes.auto import AutoMethod
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.embeddings import learn_embeddings, match_embeddings
+from decursus.phenotypes.fitting import FitRecord, Fitting
+from decursus.phenotypes.incidence import corrected_curves
 from decursus.phenotypes.mixture import Mixture
 from decursus.phenotypes.paper import PaperMethod
 from decursus.phenotypes.score import Scorer
-from decursus.phenotypes.training import Background, Training
-from decursus.phenotypes.validation import Method, accuracy, cross_validate
+from decursus.phenotypes.training import Background, Training, seed_of
+from decursus.phenotypes.validation import Method, accuracy, fit_folds, held_out_predictions
+from decursus.phenotypes.weighting import WEIGHTINGS, Sampling
 
 Result = TypeVar("Result")
 
@@ -47,9 +51,12 @@ class SAMGEP(BaseEstimator):
     penalty : The paper's lambda, on the feature weights. None cross-validates it.
     r : From 0 to 1: the share of the residuals' autocorrelation to use. None lets the fit choose.
     alpha : From 0 to 1: the share of the semi-supervised prediction. None cross-validates it.
+    weighting : "auto" takes the weights or probabilities that came with the labels and, without
+        any, estimates them if the labelled patients differ from the rest. "estimated" always
+        estimates them, and "none" gives equal weights.
     cv : The folds of patients behind `accuracy_`. 0 skips that, for a fit about five times as fast.
     random_state : Seeds the folds, the sample of unlabelled patients and the bootstrap.
-    n_jobs : Threads; None is every core. No result depends on it.
+    n_jobs : Threads, or a Dask client for the refits; None is every core. No result depends on it.
 
     Attributes
     ----------
@@ -59,6 +66,7 @@ class SAMGEP(BaseEstimator):
         `time_alone`. Like `accuracy_`, it is None with `cv=0`.
     feature_importance_ : By `feature`, its `weight` and its `importance`: the weight times the
         feature's standard deviation. The largest in size come first.
+    sampling_ : The `weights` that were used, and the `differences` of the labelled patients.
     onset_, penalty_, r_, alpha_ : The settings that were used.
     rules_ : How the periods were made. Pass them to the readers, to treat new data alike.
     treatment_ : For a loaded model, how its raw data was read and its cohort steps, if known.
@@ -75,9 +83,10 @@ class SAMGEP(BaseEstimator):
         penalty: float | None = None,
         r: float | None = None,
         alpha: float | None = None,
+        weighting: str = "auto",
         cv: int = 5,
         random_state: int | None = 0,
-        n_jobs: int | None = None,
+        n_jobs: Jobs = None,
     ) -> None:
         self.method = method
         self.onset = onset
@@ -87,6 +96,7 @@ class SAMGEP(BaseEstimator):
         self.penalty = penalty
         self.r = r
         self.alpha = alpha
+        self.weighting = weighting
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -95,22 +105,25 @@ class SAMGEP(BaseEstimator):
         """Learn from all patients, labelled or not.
 
         `sample_weight` has a weight for each patient: in the order of `periods.ids`, or as a Series
-        indexed by id. A weight of 0 leaves the patient out.
+        indexed by id. A weight of 0 leaves the patient out. It takes the place of `weighting`.
         """
         self._check_settings()
-        _check_periods(periods)
+        check_periods(periods)
         onset = bool(self.onset or periods.onset)
-        seed = int(np.random.default_rng(self.random_state).integers(2**63))
+        seed = seed_of(self.random_state)
         held_out = scores = None
-        # BLAS splits its sums by its number of threads, which would change the last bits.
-        with threadpool_limits(1, user_api="blas"):
-            training = Training.gather(periods, sample_weight, onset, self.method == "auto", seed)
+        with one_blas_thread():
+            sampling = Sampling.of(periods, sample_weight, self.weighting, seed)
+            given = sampling.weights.to_numpy()
+            training = Training.gather(periods, given, onset, self.method == "auto", seed)
             method = self.prepare(training.background)
             model = method.fit(training.labelled)
-            if self.cv:
-                held_out = cross_validate(method, training, periods, self.cv, self.n_jobs)
+            folds = fit_folds(method, training.labelled, self.cv, self.n_jobs) if self.cv else []
+            if folds:
+                held_out = held_out_predictions(folds, training, periods)
                 scores = accuracy(held_out, training, periods, onset, seed)
         self.model_, self.held_out_, self.accuracy_ = model, held_out, scores
+        self.sampling_, self._record = sampling, FitRecord.of(training, seed, folds)
         self.penalty_, self.alpha_ = model.penalty, model.alpha
         self.onset_, self.rules_ = onset, periods.rules
         self.treatment_: Treatment | None = None
@@ -188,17 +201,87 @@ class SAMGEP(BaseEstimator):
     ) -> pd.DataFrame:
         """Return `period`, `patients`, `prevalence`, `cumulative_incidence` and `mean_episodes`.
 
-        A patient counts from their first period to their last, so follow-up may be unequal.
+        A patient counts from their first period to their last, so follow-up may be unequal. These
+        are the model's word alone; to publish, use `corrected_curves`.
         """
-        return summaries.cohort_curves(
-            self._map(summaries.curve_sums, periods, use_labels, prediction)
-        )
+        return curves.cohort_curves(self._map(curves.curve_sums, periods, use_labels, prediction))
+
+    def corrected_curves(self, periods: Periods, by: ArrayLike | None = None) -> pd.DataFrame:
+        """Return `curves`, corrected by the errors on the labelled patients, with 95% intervals.
+
+        `periods` are those of the fit. Each curve has columns ending in `_low` and `_high`, which
+        are blank where fewer than 10 `labelled` patients are followed. `by` has a group for each
+        patient, in the order of the ids or as a Series by id, and adds a column `group`.
+        """
+        with one_blas_thread():
+            fitting, included = self._fitting(periods, "Use curves for other patients.")
+            labelled = fitting.training.labelled
+            folds = self._record.folds or fit_folds(fitting.method, labelled, 5, self.n_jobs)
+            return corrected_curves(periods, included, by, fitting, folds, self.n_jobs)
+
+    def draws(
+        self, periods: Periods, n_draws: int = 20, *, per: str = "patient", refit: bool = True
+    ) -> pd.DataFrame:
+        """Draw whole histories from the posterior, for multiple imputation.
+
+        Per "patient", the columns are `draw`, `id`, `event` (whether it began), `period` (when, or
+        else the last), `episodes`, `first_period` and `last_period`. Per "period" they are `id`,
+        `period`, `draw_1`, `draw_2`... With `refit`, each draw has its own bootstrap refit, so that
+        draws differ by the uncertainty of fitting too; `periods` must then be those of the fit.
+        """
+        check_is_fitted(self)
+        check_periods(periods)
+        if per not in ("patient", "period"):
+            raise InputError(f"per must be 'patient' or 'period', not {per!r}.")
+        if not isinstance(n_draws, Integral) or n_draws < 1:
+            raise InputError(f"n_draws must be a whole number, 1 or more, not {n_draws!r}.")
+        models = [self.model_] * n_draws
+        if refit:
+            with one_blas_thread():
+                fitting, _ = self._fitting(periods, "Give refit=False for other patients.")
+                _, models = fitting.bootstrap(n_draws, self.n_jobs)
+        periods = self.model_.features.conform(as_onset(periods) if self.onset_ else periods)
+        # Not the fit's own seed, whose hashes decide the folds.
+        states = draws.draw_states(periods, models, seed_of(self.random_state) // 2, self.n_jobs)
+        return (draws.by_patient if per == "patient" else draws.by_period)(periods, states)
+
+    def events(
+        self, periods: Periods, *, onset: str = "onset", relapse: str = "relapse"
+    ) -> pd.DataFrame:
+        """Return the predicted onsets and relapses as `id`, `time` and `event`.
+
+        A patient who more likely than not had the condition gets the onset of `patients`, and a
+        relapse for each later one of `episodes`. A time is the start of its period, as the source's
+        own date or number.
+        """
+        tables = self.patients(periods), None if self.onset_ else self.episodes(periods)
+        return bridge.dated_events(periods, *tables, (onset, relapse))
+
+    def add_events(
+        self, events: Events, periods: Periods, *, onset: str = "onset", relapse: str = "relapse"
+    ) -> Events:
+        """Return the events with the predicted ones among them, ready for `around("onset")`."""
+        return bridge.with_events(events, self.events(periods, onset=onset, relapse=relapse))
 
     def save(self, path: str | PathLike[str], *, cohort: Events | None = None) -> None:
         """Write the model to a file that `load` reads. See `decursus.save`."""
         from decursus.models.files import save
 
         save(self, path, cohort=cohort)
+
+    def _fitting(self, periods: Periods, remedy: str) -> tuple[Fitting, Bools]:
+        """Gather the fit's data again, and say which patients it included."""
+        check_is_fitted(self)
+        check_periods(periods)
+        if not hasattr(self, "_record"):
+            raise InputError(f"A loaded model has no labelled patients. Fit it again. {remedy}")
+        fitted = self.sampling_.weights
+        weights, seed = fitted.reindex(periods.ids).to_numpy(), self._record.seed
+        if len(fitted) == len(periods) and not np.isnan(weights).any() and periods.labelled.any():
+            training = Training.gather(periods, weights, self.onset_, self.method == "auto", seed)
+            if self._record.matches(training):
+                return Fitting(self.prepare(training.background), training, seed), weights > 0
+        raise InputError(f"These are not the periods and labels of the fit. {remedy}")
 
     def _map(
         self,
@@ -208,7 +291,7 @@ class SAMGEP(BaseEstimator):
         prediction: str,
     ) -> Iterator[Result]:
         check_is_fitted(self)
-        _check_periods(periods)
+        check_periods(periods)
         return self.model_.only(prediction).map_blocks(summarise, periods, use_labels, self.n_jobs)
 
     def _check_settings(self) -> None:
@@ -225,11 +308,8 @@ class SAMGEP(BaseEstimator):
             "penalty": (within(self.penalty, 1e300), "0 or more"),
             "r": (within(self.r, 1), "from 0 to 1"),
             "alpha": (within(self.alpha, 1), "from 0 to 1"),
+            "weighting": (self.weighting in WEIGHTINGS, "'auto', 'estimated' or 'none'"),
             "cv": (self.cv == 0 or whole(self.cv, 2), "2 folds or more, or 0 for none"),
-            "random_state": (
-                self.random_state is None or whole(self.random_state, 0),
-                "a whole number, 0 or more",
-            ),
         }
         for name, (holds, rule) in rules.items():
             if not holds:
@@ -239,7 +319,8 @@ class SAMGEP(BaseEstimator):
         count_threads(self.n_jobs)
 
 
-def _check_periods(periods: object) -> None:
+def check_periods(periods: object) -> None:
+    """Refuse anything but periods of at least one patient."""
     if not isinstance(periods, Periods):
         raise InputError(
             f"SAMGEP takes Periods, not a {type(periods).__name__}. Make them with read_periods."

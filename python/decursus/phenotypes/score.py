@@ -121,11 +121,13 @@ class Scorer:
         # Left as it is, so that a signal in the difference of two features survives.
         anywhere = fit(self.loose[:, None], none)
         novelty = self.novelty[:, None]
+        # One row a patient says little of which features matter, so the plain fit gains trust.
+        brevity = (len(labelled) / len(labelled.periods)) ** 2
         fits = [
             (0.42, related * novelty),
             (0.33, associated * novelty),
             (0.1, handful * novelty),
-            (0.15, anywhere),
+            (0.15 + 0.85 * brevity, anywhere),
         ]
         if self.embedded is not None:
             fits.append((0.05, fit(0.45 * spreads, self.embedded) * novelty))

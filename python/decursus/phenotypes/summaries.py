@@ -1,6 +1,4 @@
-"""Posteriors as tables: by period, by patient, by episode, and for the whole cohort."""
-
-from collections.abc import Iterable
+"""Posteriors as tables: by period, by patient and by episode."""
 
 import numpy as np
 import pandas as pd
@@ -46,38 +44,3 @@ def episode_spans(cohort: Cohort, posterior: Mixture) -> tuple[Ints, Ints, Ints]
     ends = on & np.roll(first | ~on, -1)
     counts = np.bincount(cohort.owners[begins], minlength=len(cohort))
     return counts, cohort.periods[begins], cohort.periods[ends]
-
-
-def curve_sums(cohort: Cohort, posterior: Mixture) -> pd.DataFrame:
-    """Return, by period, the sums over a block's patients that the cohort's curves need."""
-    first = cohort.gaps == 0
-    last = np.roll(first, -1)
-    cumulative, episodes = posterior.cumulative_probability, posterior.expected_episodes
-    terms = {
-        "rows": np.ones(len(first)),
-        "cases": posterior.probability,
-        "entered": first,
-        "left": last,
-        "left_well": last * (1 - cumulative),
-        "onsets": np.where(first, cumulative, np.diff(cumulative, prepend=0)),
-        "episodes": np.where(first, episodes, np.diff(episodes, prepend=0)),
-    }
-    codes, periods = pd.factorize(cohort.periods, sort=True)
-    return pd.DataFrame({name: np.bincount(codes, term) for name, term in terms.items()}, periods)
-
-
-def cohort_curves(blocks: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Return Kaplan-Meier and Nelson-Aalen curves of the expected onsets and episodes."""
-    sums = pd.concat(blocks).groupby(level=0).sum()
-    earlier = sums.cumsum() - sums
-    entered = sums["entered"].cumsum()
-    followed = entered - earlier["left"]
-    at_risk = entered - earlier["left_well"] - earlier["onsets"]
-    hazard = (sums["onsets"] / at_risk.clip(lower=1e-9)).clip(0, 1)
-    curves = {
-        "patients": followed.astype(np.int64),
-        "prevalence": sums["cases"] / sums["rows"],
-        "cumulative_incidence": 1 - (1 - hazard).cumprod(),
-        "mean_episodes": (sums["episodes"] / followed).cumsum(),
-    }
-    return pd.DataFrame(curves).rename_axis("period").reset_index()

@@ -1,17 +1,17 @@
 """What a fit learns from: the labelled patients, and a bounded random sample of everyone."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from decursus._arrays import Floats, Ints
-from decursus.data.ids import line_up
 from decursus.data.labelling import as_onset
-from decursus.data.labels import name_patients
 from decursus.data.periods import Periods
+from decursus.data.weights import checked_weights
 from decursus.errors import InputError
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.covariates import Covariates
@@ -59,13 +59,13 @@ class Training:
             raise InputError("The data has no features. Give at least one column of codes.")
         if onset:
             as_onset(periods)
-        weights = _checked_weights(periods, sample_weight)
-        order = _shuffled(periods, seed)
+        weights = checked_weights(sample_weight, periods.ids)
+        order = shuffled(periods, seed)
         order = order[weights[order] > 0]
         has_label = periods.labelled
         positions = order[has_label[order]]
 
-        sampled = _sample(periods, order, positions)
+        sampled = bounded_sample(periods, order, positions)
         drawn = periods.take(sampled)
         features = Features.fit(drawn, flatten)
 
@@ -87,13 +87,25 @@ class Training:
         return cls(background, labelled, positions)
 
 
-def _shuffled(periods: Periods, seed: int) -> Ints:
+def shuffled(periods: Periods, seed: int) -> Ints:
     """Order patients by a hash of the id, so that neither row order nor labels can matter."""
+    return np.argsort(id_hashes(periods, seed), kind="stable")
+
+
+def id_hashes(periods: Periods, seed: int) -> NDArray[np.uint64]:
+    """Return a random number for each patient that depends only on the id and the seed."""
     hashes = pd.util.hash_array(periods.ids.astype(str).to_numpy(dtype=object), categorize=False)
-    return np.argsort(pd.util.hash_array(hashes ^ np.uint64(seed)), kind="stable")
+    return pd.util.hash_array(hashes ^ np.uint64(seed))
 
 
-def _sample(periods: Periods, order: Ints, labelled: Ints) -> Ints:
+def seed_of(random_state: int | None) -> int:
+    """Return the one number from which all of a fit's random choices follow."""
+    if not (random_state is None or (isinstance(random_state, Integral) and random_state >= 0)):
+        raise InputError(f"random_state must be a whole number, 0 or more, not {random_state!r}.")
+    return int(np.random.default_rng(random_state).integers(2**63))
+
+
+def bounded_sample(periods: Periods, order: Ints, labelled: Ints) -> Ints:
     """Return a bounded number of patients from the front of the order, some labelled ones first.
 
     Those make sure that the codes of a rare condition occur in the sample.
@@ -106,28 +118,6 @@ def _sample(periods: Periods, order: Ints, labelled: Ints) -> Ints:
     values_per_row = max(periods.values.nnz / len(periods.periods), 1)
     rows = min(_SAMPLE_ROWS, _SAMPLE_VALUES / values_per_row)
     return pd.unique(np.append(front(labelled, rows / 20), front(order, rows)))
-
-
-def _checked_weights(periods: Periods, sample_weight: ArrayLike | None) -> Floats:
-    if sample_weight is None:
-        return np.ones(len(periods))
-    if isinstance(sample_weight, pd.Series):
-        sample_weight = line_up(sample_weight.to_frame(), periods.ids).iloc[:, 0]
-    try:
-        weights = np.asarray(sample_weight, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError("sample_weight must hold a number for each patient.") from error
-    if weights.shape != (len(periods),):
-        raise InputError(
-            f"sample_weight has {weights.size:,} values for {len(periods):,} patients. "
-            "Give one for each patient, in the order of the ids or as a Series indexed by id."
-        )
-    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
-        raise InputError(
-            f"The weight of {name_patients(periods.ids[bad])} is missing, infinite or negative. "
-            "Give every patient a weight of 0 or more."
-        )
-    return weights
 
 
 def _moments(sample: Cohort) -> tuple[Floats, Floats]:

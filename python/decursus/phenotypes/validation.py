@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from decursus._arrays import Floats, offsets_of, take_runs
-from decursus._parallel import run_blocks
+from decursus._arrays import Bools, Floats, offsets_of, take_runs
+from decursus._parallel import Jobs, is_cluster, run_tasks
 from decursus.data.periods import Periods
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.logistic import fit_logistic
@@ -25,25 +25,39 @@ class Method(Protocol):
     def fit(self, labelled: Cohort) -> PhenotypeModel: ...
 
 
-def cross_validate(
-    method: Method, training: Training, periods: Periods, count: int, n_jobs: int | None
+def workers_for(labelled: Cohort, n_jobs: Jobs) -> Jobs:
+    """Return the workers that refits to these patients are worth."""
+    return n_jobs if is_cluster(n_jobs) or len(labelled.periods) > _ROWS_FOR_THREADS else 1
+
+
+def fit_folds(method: Method, labelled: Cohort, count: int, n_jobs: Jobs) -> list[PhenotypeModel]:
+    """Return the model that is fitted without each fold."""
+    folds = labelled.folds(count)
+
+    def fit(fold: int) -> PhenotypeModel:
+        return method.fit(_split(labelled, folds == fold)[0])
+
+    jobs = workers_for(labelled, n_jobs)
+    return list(run_tasks(fit, range(folds.max() + 1), jobs, "Cross-validating"))
+
+
+def _split(labelled: Cohort, held: Bools) -> tuple[Cohort, Cohort]:
+    rest = labelled.take(np.flatnonzero(~held))
+    return rest.reweighted(rest.weights / rest.weights.mean()), labelled.take(np.flatnonzero(held))
+
+
+def held_out_predictions(
+    models: list[PhenotypeModel], training: Training, periods: Periods
 ) -> pd.DataFrame:
     """Return the labelled patients' predictions, from models that never saw their labels."""
     labelled = training.labelled
-    folds = labelled.folds(count)
-
-    def predict(fold: int) -> Floats:
-        rest, held = (labelled.take(np.flatnonzero(at)) for at in (folds != fold, folds == fold))
-        rest = rest.reweighted(rest.weights / rest.weights.mean())
-        posterior = method.fit(rest).posterior(held, use_labels=False)
-        by_time = _time_alone(training, rest, held)
-        return np.stack([*(getattr(posterior, name) for name in OUTPUTS), by_time])
-
+    folds = labelled.folds(len(models))
     outputs = np.empty((len(OUTPUTS) + 1, len(labelled.periods)))
-    threads = n_jobs if len(labelled.periods) > _ROWS_FOR_THREADS else 1
-    results = run_blocks(predict, range(folds.max() + 1), threads, "Cross-validating")
-    for fold, result in enumerate(results):
-        outputs[:, (folds == fold)[labelled.owners]] = result
+    for fold, model in enumerate(models):
+        rest, held = _split(labelled, folds == fold)
+        posterior = model.posterior(held, use_labels=False)
+        columns = [*(getattr(posterior, n) for n in OUTPUTS), _time_alone(training, rest, held)]
+        outputs[:, (folds == fold)[labelled.owners]] = columns
 
     order = np.argsort(training.positions)
     rows, _ = take_runs(labelled.offsets, order)
