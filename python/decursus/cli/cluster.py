@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from decursus.cli.cluster_results import RESULTS, fit_and_write
+from decursus.cli.cluster_results import fit_and_write, summary
 from decursus.cli.comparisons import ComparisonOptions
 from decursus.cli.inputs import CohortOptions, EventsArgument, spread
 from decursus.cli.options import Jobs, Out, Seed
+from decursus.cli.scale import ScaleOptions
+from decursus.cli.terminal import say, wrote
 from decursus.errors import InputError
+from decursus.outputs.names import CLUSTERING
 
 if TYPE_CHECKING:
     from decursus.pathways.metric import DropDTW
@@ -44,6 +47,7 @@ def cluster(
     options: CohortOptions,
     distance: MetricOptions,
     compared: ComparisonOptions,
+    scale: ScaleOptions,
     clusters: Annotated[
         str, typer.Option("--clusters", "-k", help="The number of clusters.", metavar="N|auto")
     ] = "auto",
@@ -74,20 +78,41 @@ def cluster(
     """Find the typical care pathways in a table of dated events."""
     from decursus.io.results import check_destination
     from decursus.io.side_tables import read_weights
+    from decursus.partitions.clusters import cluster_partitions
+    from decursus.partitions.survey import event_names
+    from decursus.pathways.clustering import LINEAR_METHODS, PathwayClustering
 
     inputs = [events, weights, compared.covariates, compared.survival, *options.files]
-    check_destination(out, RESULTS, inputs)
+    check_destination(out, CLUSTERING, inputs)
     settings: dict[str, Any] = {
         "n_clusters": _count(clusters),
         "metric": distance.metric(),
         "method": method,
         "keep_medoids": keep_medoids,
     }
-    settings |= {"averaging": averaging, "random_state": seed, "n_jobs": jobs}
-    cohort = options.cohort(events)
-    by_id = read_weights(weights, cohort.reading["id"], **options.format) if weights else None
-    compare = compared.prepare(cohort, by_id, options.format)
-    fit_and_write(cohort, out, inputs, by_id, compare=compare, timelines=timelines, **settings)
+    id = options.id or "id"
+    by_id = read_weights(weights, id, **options.format) if weights else None
+    tables = compared.read(id, options.format)
+    with scale.workers(jobs) as n_jobs:
+        settings |= {"averaging": averaging, "random_state": seed, "n_jobs": n_jobs}
+        if scale.partitions(events, event_names(options.reading), method in LINEAR_METHODS):
+            run = cluster_partitions(
+                events,
+                out,
+                PathwayClustering(**settings),
+                cohort=options.steps(),
+                sample_weight=by_id,
+                timelines=timelines,
+                inputs=inputs,
+                **vars(tables) | options.reading,
+            )
+            assert run.census is not None
+            say(*summary(run.model, run.census), wrote(dict.fromkeys(run.files, True), out))
+        else:
+            cohort = options.cohort(events)
+            fit_and_write(
+                cohort, out, inputs, by_id, compared=tables, timelines=timelines, **settings
+            )
 
 
 def _count(text: str) -> int | str:

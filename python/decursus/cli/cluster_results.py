@@ -5,21 +5,15 @@ from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
-from decursus.cli.comparisons import Comparison
-from decursus.cli.options import MODEL, REPORT
 from decursus.cli.terminal import say, wrote
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from decursus.data.census import Census
     from decursus.data.events import Events
+    from decursus.outputs.comparisons import Comparisons
     from decursus.pathways.clustering import PathwayClustering
-
-RESULTS = (
-    *("assignments.csv", "pathways.csv", "clarity.csv", "attrition.csv", "selection.csv"),
-    *("contrasts.csv", "baseline.csv", "discrepancy.csv", "survival.csv", "survival_curves.csv"),
-    *(MODEL, REPORT),
-)
 
 
 def fit_and_write(
@@ -28,43 +22,36 @@ def fit_and_write(
     inputs: Iterable[object] = (),
     weights: "pd.Series[float] | None" = None,
     *,
-    compare: Comparison | None = None,
+    compared: "Comparisons | None" = None,
     timelines: bool = False,
     **settings: Any,
 ) -> "PathwayClustering":
     """Fit `PathwayClustering(**settings)`."""
+    from decursus.data.census import Census
     from decursus.io.results import write_results
-    from decursus.models.files import to_bytes
+    from decursus.outputs.pathways import clustering_results
     from decursus.pathways.clustering import PathwayClustering
-    from decursus.pathways.contrasts import distinguishing_events
-    from decursus.report.pathways import pathway_report
 
+    if compared:
+        compared.check(cohort)
     model = PathwayClustering(**settings).fit(cohort, sample_weight=weights)
-    compared = compare(model) if compare else {}
-    survival = compared.get("survival")
-    results = {
-        "assignments.csv": model.assignments_,
-        "pathways.csv": model.pathways_,
-        "clarity.csv": model.clarity_.to_frame(),
-        "attrition.csv": cohort.attrition,
-        "selection.csv": model.selection_,
-        "contrasts.csv": distinguishing_events(cohort, model.labels_),
-        "baseline.csv": compared.get("baseline"),
-        "discrepancy.csv": compared.get("discrepancy"),
-        "survival.csv": survival and survival.summary.assign(log_rank_p_value=survival.p_value),
-        "survival_curves.csv": survival and survival.curves,
-        MODEL: to_bytes(model),
-        REPORT: pathway_report(model, cohort, timelines=timelines, **compared),
-    }
+    extras = compared.make(model, cohort, weights, cohort, model.labels_) if compared else {}
+    results = clustering_results(model, cohort, extras, timelines)
     write_results(out, results, inputs, model.n_jobs)
-    say(*_summary(model, cohort), wrote(results, out))
+    say(*summary(model, Census.of(cohort)), wrote(results, out))
     return model
 
 
-def _summary(model: "PathwayClustering", cohort: "Events") -> Iterator[str]:
-    yield f"{len(cohort):,} patients, {len(cohort.codes):,} events, {len(cohort.types):,} types"
-    if (incomplete := int(cohort.incomplete.sum())) and cohort.window[1] < float("inf"):
-        yield f"Follow-up ends in the window for {incomplete:,}; --complete-only leaves them out."
+def summary(model: "PathwayClustering", census: "Census") -> Iterator[str]:
+    """Yield the lines that tell of a clustering."""
+    yield f"{census.patients:,} patients, {census.events:,} events, {len(census.types):,} types"
+    if census.incomplete:
+        yield (
+            f"Follow-up ends in the window for {census.incomplete:,}; "
+            "--complete-only leaves them out."
+        )
+    if (sampled := len(model.labels_)) < census.patients:
+        yield f"Fitted to a random sample of {sampled:,} patients. All were then assigned."
     if model.selection_ is not None and len(model.selection_):
         yield from model.selection_.round(2).to_string(index=False).splitlines()
     yield model.summary_

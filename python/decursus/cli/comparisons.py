@@ -1,6 +1,5 @@
 """The options that compare clusters by the user's covariates and outcomes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,13 +9,7 @@ import typer
 from decursus.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from decursus.data.events import Events
-    from decursus.pathways.clustering import PathwayClustering
-
-Comparison = Callable[["PathwayClustering"], dict[str, Any]]
-"""Given the fitted model, returns keyword arguments of the report."""
+    from decursus.outputs.comparisons import Comparisons
 
 
 def _option(help: str, metavar: str) -> Any:
@@ -50,52 +43,21 @@ class ComparisonOptions:
             if getattr(self, name) not in (None, []) and getattr(self, table) is None:
                 raise InputError(f"--{name.replace('_', '-')} needs its table: --{table}.")
 
-    def prepare(
-        self, cohort: "Events", weights: "pd.Series[float] | None", format: dict[str, Any]
-    ) -> Comparison:
-        """Read and check the tables, so that a fault shows before the clustering starts."""
+    def read(self, id: str, format: dict[str, Any]) -> "Comparisons":
+        """Read the tables."""
         from decursus.io.covariates import read_covariates
-        from decursus.pathways.baseline import baseline_table
-        from decursus.pathways.covariates import lined_up
-        from decursus.pathways.discrepancy import discrepancy_test
-        from decursus.pathways.survival import (
-            checked_landmark,
-            checked_outcomes,
-            survival_by_cluster,
-        )
+        from decursus.outputs.comparisons import Comparisons
 
-        id, covariates, outcomes = cohort.reading["id"], None, None
+        covariates, outcomes = None, None
         if self.survival:
-            checked_landmark(cohort, self.landmark)
             names = [self.survival_time or "time", self.survival_event or "event"]
             if names[0] == names[1]:
                 raise InputError("--survival-time and --survival-event must name two columns.")
             table = read_covariates(self.survival, id, names, **format)
             outcomes = table.iloc[:, 0], table.iloc[:, 1]
-            checked_outcomes(cohort, *outcomes)
         if self.covariates:
             as_is = self.categorical or ()
             covariates = read_covariates(self.covariates, id, categorical=as_is, **format)
             if self.survival and self.covariates.samefile(self.survival):
                 covariates = covariates.drop(columns=table.columns)
-            covariates = lined_up(covariates, cohort.ids)
-
-        def compare(model: "PathwayClustering") -> dict[str, Any]:
-            found: dict[str, Any] = {}
-            if covariates is not None:
-                found["baseline"] = baseline_table(cohort, model.labels_, covariates)
-                found["discrepancy"] = discrepancy_test(
-                    cohort,
-                    covariates,
-                    model.metric_,
-                    sample_weight=weights,
-                    random_state=model.random_state,
-                    n_jobs=model.n_jobs,
-                )
-            if outcomes is not None:
-                found["survival"] = survival_by_cluster(
-                    cohort, model.labels_, *outcomes, landmark=self.landmark
-                )
-            return found
-
-        return compare
+        return Comparisons(covariates, outcomes, self.landmark)

@@ -132,22 +132,24 @@ class CohortOptions(ReadOptions):
 
     def cohort(self, source: Path) -> "Events":
         """Read the events and build the cohort."""
+        steps = self.steps()
+        return self.read(source).around(**steps)
+
+    def steps(self) -> dict[str, Any]:
+        """Read the side tables, and return the arguments of `Events.around`."""
         if self.index and self.index_dates:
             raise InputError("Give --index or --index-dates, not both.")
-        groups = self._groups()
-        events = self.read(source)
-        index_dates, follow_up = self.dates(events.reading["id"])
-        return events.around(
-            self.index or index_dates,
-            self.before,
-            self.after,
-            groups=groups or None,
-            follow_up=follow_up,
-            collapse_within=self.collapse_within,
-            min_patients=self.min_patients,
-            **self._given(
-                "first_only", "keep", "drop", "grouped_only", "collapse_repeats", "complete_only"
-            ),
+        index_dates, follow_up = self.dates(self.id or "id")
+        return {
+            "index": self.index or index_dates,
+            "before": self.before,
+            "after": self.after,
+            "groups": self._groups() or None,
+            "follow_up": follow_up,
+            "collapse_within": self.collapse_within,
+            "min_patients": self.min_patients,
+        } | self._given(
+            "first_only", "keep", "drop", "grouped_only", "collapse_repeats", "complete_only"
         )
 
     def _groups(self) -> dict[str, str]:

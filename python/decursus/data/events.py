@@ -90,6 +90,24 @@ class Events(CohortSteps):
         ids = pd.RangeIndex(len(lists), name="id")
         return cls.from_rows(ids, patients, np.array(codes, dtype=np.int32), times, list(known))
 
+    @classmethod
+    def concat(cls, pieces: Sequence[Self]) -> Self:
+        """Join different patients who had the same steps. Types are in order of name."""
+        types = sorted({name for piece in pieces for name in piece.types})
+        every = [piece.with_types(types) for piece in pieces]
+        every = [piece for piece in every if len(piece)] or every[:1]
+
+        def joined(name: str) -> Any:
+            arrays = [getattr(piece, name) for piece in every]
+            return None if arrays[0] is None else np.concatenate(arrays)
+
+        return replace(
+            every[0],
+            ids=every[0].ids.append([piece.ids for piece in every[1:]]),
+            offsets=offsets_of(joined("lengths")),
+            **{name: joined(name) for name in ("codes", "times", "origins", "follow_up")},
+        )
+
     def __len__(self) -> int:
         return len(self.ids)
 

@@ -1,6 +1,6 @@
 """How a cohort came to be: how it was read, its rules, and what each left out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +17,28 @@ class Count(NamedTuple):
     patients: int
     events: int
     patients_flagged: int = 0
+
+
+ENDS_EARLY = "Follow-up ends inside the window"
+"""The one step that is listed only where it flags somebody."""
+
+
+def added_counts(ours: Sequence[Count], theirs: Sequence[Count]) -> tuple[Count, ...]:
+    """Return the counts of two cohorts of different patients that had the same steps."""
+
+    def by_step(counts: Sequence[Count]) -> list[Count]:
+        steps: list[Count] = []
+        for count in counts:
+            steps.append(count._replace(step=steps.pop().step) if count.patients_flagged else count)
+        return steps
+
+    total = []
+    for a, b in zip(by_step(ours), by_step(theirs), strict=True):
+        sizes = a.patients + b.patients, a.events + b.events
+        total.append(Count(a.step, *sizes))
+        if flagged := a.patients_flagged + b.patients_flagged:
+            total.append(Count(ENDS_EARLY, *sizes, flagged))
+    return tuple(total)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from decursus._arrays import Codes, Ints
 from decursus.errors import InputError
@@ -21,6 +22,12 @@ def id_order(ids: pa.Array) -> Ints:
     keys = pa.table({"value": digits.cast("int64" if short else pa.decimal128(38)), "text": ids})
     order = pc.sort_indices(keys, [("value", "ascending"), ("text", "ascending")])
     return order.to_numpy().astype(np.int64)
+
+
+def id_hashes(ids: "pd.Index[Any]", seed: int = 0) -> NDArray[np.uint64]:
+    """Return a random number for each id that is the same in any file, be it text or a number."""
+    hashes = pd.util.hash_array(ids.astype(str).to_numpy(dtype=object), categorize=False)
+    return pd.util.hash_array(hashes ^ np.uint64(seed))
 
 
 def match_ids(ids: "pd.Index[Any]", others: Any) -> Ints:

@@ -11,7 +11,7 @@ import pandas as pd
 from decursus._arrays import Bools, Floats, Ints, offsets_of, owners
 from decursus.data import clock
 from decursus.data.follow_up import ends_early, last_observed, until_gap
-from decursus.data.history import Count, Rule
+from decursus.data.history import ENDS_EARLY, Count, Rule
 from decursus.data.ids import match_ids
 from decursus.data.ordering import follows, patient_blocks, stable_order
 from decursus.data.patterns import listed, look_up, matches
@@ -53,7 +53,7 @@ def apply_rules(
         events, words = step(replace(events, history=history), **settings)
         counts = [Count(words, len(events), len(events.codes))]
         if rule["step"] in ("window", "follow_up") and (short := int(ends_early(events).sum())):
-            counts.append(Count("Follow-up ends inside the window", *counts[0][1:3], short))
+            counts.append(Count(ENDS_EARLY, *counts[0][1:3], short))
         history = replace(history, counts=(*history.counts, *counts))
     return _without_unused_types(replace(events, history=history)).ranked()
 

@@ -16,7 +16,12 @@ def type_counts(events: Events) -> pd.DataFrame:
     frame = pd.DataFrame(
         {"type": events.types, "events": counts, "patients": patients_per_type(events)}
     )
-    return frame.sort_values(["events", "type"], ascending=[False, True], ignore_index=True)
+    return commonest_first(frame)
+
+
+def commonest_first(types: pd.DataFrame) -> pd.DataFrame:
+    """Sort a table like that of `type_counts`."""
+    return types.sort_values(["events", "type"], ascending=[False, True], ignore_index=True)
 
 
 def summary(events: Events) -> dict[str, str]:

@@ -47,6 +47,11 @@ class Format:
                     f"{option(name)} is one of {choices}, not {getattr(self, name)!r}."
                 )
 
+    @property
+    def given(self) -> dict[str, Any]:
+        """The settings that are not left open, as keywords of the readers."""
+        return {key: value for key, value in vars(self).items() if value}
+
 
 def option(name: str) -> str:
     """Spell an option for both the command and Python."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from decursus._arrays import Codes, Floats, Ints
 from decursus.data.clock import DATE, DAY, Dates
-from decursus.io.columns import Column, is_missing, mask, option, trimmed
+from decursus.io.columns import Column, Format, is_missing, mask, option, trimmed
 from decursus.io.date_text import ORDERS, read_clock, read_day
 from decursus.io.numbers import NotNumbers, is_number, parse_numbers, require_finite
 
@@ -68,6 +68,14 @@ def looks_dated(column: Column) -> bool:
                 ((dated | [bool(read_day(day)) for day in days]) & ~is_number(text)).mean() >= 0.5
             )
     return False
+
+
+def settled_format(column: Column, dated: bool) -> Format:
+    """Return the format that reads any other values as this column's have just been read."""
+    format, note = column.origin.format, column.origin.notes.get(column.name, "")
+    order = next((order for order, words in _WORDS.items() if words in note), format.date_format)
+    decimal = format.decimal or column.origin.marks.get(column.name)
+    return replace(format, date_format=order if dated else "number", decimal=decimal)
 
 
 def as_dates(column: Column, *, blank: bool = False) -> Dates:

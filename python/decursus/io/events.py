@@ -1,8 +1,7 @@
 """Reading events from a table, an XES log, or an OMOP or MEDS folder."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from decursus.data.events import Events
 from decursus.errors import InputError
@@ -11,6 +10,7 @@ from decursus.io.event_table import events_of
 from decursus.io.files import suffix_of
 from decursus.io.meds import meds_files, read_meds
 from decursus.io.omop import omop_tables, read_omop
+from decursus.io.partition import Partition
 from decursus.io.tables import Source, is_path, read_table, source_name
 from decursus.io.xes import read_xes
 
@@ -45,20 +45,20 @@ def read_events(
     format = Format(encoding, date_format, decimal, sheet, ignore_offsets)
     names = {"id": str(id), "time": str(time), "event": str(event)}
     events = _read(source, names, format)
-    longest = int(events.lengths.argmax())
-    if (count := events.lengths[longest]) > MAX_EVENTS_PER_PATIENT:
+    if (count := events.lengths.max(initial=0)) > MAX_EVENTS_PER_PATIENT:
         raise InputError(
-            f"{source_name(source)}: patient {events.ids[longest]} has {count:,} events, and the "
-            f"limit is {MAX_EVENTS_PER_PATIENT:,}. Check the id column."
+            f"{source_name(source)}: patient {events.ids[int(events.lengths.argmax())]} has "
+            f"{count:,} events, and the limit is {MAX_EVENTS_PER_PATIENT:,}. Check the id column."
         )
-    settings: dict[str, Any] = {key: value for key, value in asdict(format).items() if value}
-    return replace(events, history=replace(events.history, reading=names | settings))
+    return replace(events, history=replace(events.history, reading=names | format.given))
 
 
 def _read(source: Source, names: dict[str, str], format: Format) -> Events:
+    chosen = {key: name for key, name in names.items() if name != key}
+    if isinstance(source, Partition) and source.meds:
+        return read_meds(source, chosen, format)
     if is_path(source):
         path = Path(source).expanduser()
-        chosen = {key: name for key, name in names.items() if name != key}
         if suffix_of(path) == ".xes":
             return read_xes(path, chosen, format)
         if files := meds_files(path, chosen):

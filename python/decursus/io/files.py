@@ -21,6 +21,8 @@ FREE_BYTES = 64 << 20
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".psv")
 PARQUET = (".parquet", ".pq", ".parq")
+PARTS = ".parts"
+"""The suffix of a folder that holds one result as a Parquet file for each partition."""
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -102,7 +104,8 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
 
 
 def _hidden(relative: str | Path) -> bool:
-    return any(part.startswith((".", "_", "~$")) for part in Path(relative).parts)
+    parts = Path(relative).parts
+    return any(part.startswith((".", "_", "~$")) or part.endswith(PARTS) for part in parts)
 
 
 def table_files(folder: Path) -> list[Path]:

@@ -13,11 +13,12 @@ from decursus.io.columns import Format, as_text, mask
 from decursus.io.event_table import events_of
 from decursus.io.files import PARQUET, suffix_of, table_files
 from decursus.io.header import folded
+from decursus.io.partition import Partition
 from decursus.io.parts import parquet_part
 from decursus.io.tables import read_table
 
 # Early versions of the standard said patient_id.
-_COLUMNS = {"id": ["subject_id", "patient_id"], "time": ["time"], "event": ["code"]}
+MEDS_COLUMNS = {"id": ["subject_id", "patient_id"], "time": ["time"], "event": ["code"]}
 
 
 def meds_files(path: Path, chosen: Mapping[str, str]) -> list[Path]:
@@ -31,22 +32,22 @@ def meds_files(path: Path, chosen: Mapping[str, str]) -> list[Path]:
     if not files or suffix_of(files[0]) not in PARQUET:
         return []
     names = set(map(folded, parquet_part(files[0]).names))
-    standard = all(names & set(map(folded, each)) for each in _COLUMNS.values())
+    standard = all(names & set(map(folded, each)) for each in MEDS_COLUMNS.values())
     if whole and (path / "metadata").is_dir():
         return files if standard else []
-    usual = all(name in _COLUMNS[key] for key, name in chosen.items())
+    usual = all(name in MEDS_COLUMNS[key] for key, name in chosen.items())
     plain = {"id", "event"} <= names
     return files if standard and usual and not plain and "subjectid" in names else []
 
 
-def read_meds(files: list[Path], chosen: Mapping[str, str], format: Format) -> Events:
+def read_meds(files: list[Path] | Partition, chosen: Mapping[str, str], format: Format) -> Events:
     """Read the shards, leaving out static rows (which have no time) and births."""
-    table = read_table(files, {**_COLUMNS, **chosen}, format=format)
+    table = read_table(files, {**MEDS_COLUMNS, **chosen}, format=format)
     patients, _ = table["id"].distinct()
     codes, names = as_text(table["event"], blank=True)
     timed = mask(table["time"].values.is_valid())
     births = np.array([name.split("//")[0] == "MEDS_BIRTH" for name in names])[codes]
-    if not (timed & ~births).any():
+    if not (timed & ~births).any() and not isinstance(files, Partition):
         raise InputError(f"{table.name} has only static rows and births. Give data with events.")
 
     def count(step: str, rows: Bools) -> Count:

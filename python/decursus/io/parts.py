@@ -2,7 +2,7 @@
 
 import datetime
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,8 +116,13 @@ def _cell_text(value: Any) -> str:
     return value.isoformat() if isinstance(value, datetime.date) else str(value)
 
 
-def parquet_part(path: Path, folder: Path | None = None) -> Part:
-    """Return a Parquet file as a part. Folders named key=value below `folder` give columns."""
+def parquet_part(
+    path: Path, folder: Path | None = None, groups: Sequence[int] | None = None
+) -> Part:
+    """Return a Parquet file, or some of its row groups, as a part.
+
+    Folders named key=value below `folder` give columns.
+    """
     import pyarrow.parquet as pq
 
     with reading(path):
@@ -137,10 +142,19 @@ def parquet_part(path: Path, folder: Path | None = None) -> Part:
         asked = [names[at] for at in columns]
         read = [name for name in asked if name not in keys]
         with reading(path), pq.ParquetFile(path, metadata=metadata, pre_buffer=False) as file:
-            for batch in file.iter_batches(_batch_rows(columns), columns=read):
+            for batch in file.iter_batches(_batch_rows(columns), groups, read):
                 yield [constant(n, len(batch)) if n in keys else batch.column(n) for n in asked]
 
-    return Part(str(path), names, batches, lambda row: f"{path}, row {row + 1}")
+    def place(row: int) -> str:
+        start = 0
+        for group in range(metadata.num_row_groups):
+            size = metadata.row_group(group).num_rows
+            if groups is not None and group not in groups and start <= row:
+                row += size
+            start += size
+        return f"{path}, row {row + 1}"
+
+    return Part(str(path), names, batches, place)
 
 
 def excel_part(path: Path, wanted: Wanted, format: Format) -> Part:

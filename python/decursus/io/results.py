@@ -12,8 +12,9 @@ import pandas as pd
 from decursus._parallel import Jobs
 from decursus.errors import InputError
 from decursus.io.csv_writer import csv_blocks
+from decursus.io.files import PARTS
 
-Result = pd.DataFrame | Iterable[pd.DataFrame] | str | bytes
+Result = pd.DataFrame | Iterable[pd.DataFrame] | str | bytes | Path
 
 
 def check_destination(
@@ -36,8 +37,15 @@ def check_destination(
         folder = folder.resolve()
         if folder.exists() and any(folder.samefile(source) for source in sources):
             raise InputError(f"{out} is the input folder. Give another folder for the results.")
-        for target in (folder / name for name in names):
-            if target.is_dir():
+        for target in (folder / name for name in _with_twins(names)):
+            if target.suffix == PARTS and target.exists():
+                if any(source.resolve().is_relative_to(target) for source in sources):
+                    raise InputError(f"{target} holds an input. Give another folder.")
+                if not target.is_dir() or set(target.iterdir()) - set(
+                    target.glob("part-*.parquet")
+                ):
+                    raise InputError(f"{target} holds more than results. Move it first.")
+            elif target.is_dir():
                 raise InputError(f"{target} is a folder, where a result must go. Move it first.")
             if target.exists() and any(target.samefile(source) for source in sources):
                 raise InputError(
@@ -57,20 +65,40 @@ def write_results(
     An iterable of frames makes one file, a frame at a time. Earlier files of the same names are
     replaced only once every new one is whole; after a failure or Ctrl-C the folder is as it was.
     None stands for a file that this run does not make, so that no earlier run's is left behind.
+    A Path is a folder of parts, made in `scratch_in(out)`. It and its CSV twin replace each other.
     """
     check_destination(out, results, inputs)
     folder = Path(out).resolve()
-    with _explained(folder), _staging(folder) as staging:
+    with scratch_in(folder) as staging:
         made = {name: result for name, result in results.items() if result is not None}
         for name, result in made.items():
+            if isinstance(result, Path):
+                result.replace(staging / f"{name}.part")
+                continue
             with (staging / f"{name}.part").open("wb") as file:
                 file.writelines(_encoded(result, n_jobs))
                 file.flush()
                 os.fsync(file.fileno())
-        _swap_in(staging, folder, list(made), list(results))
+        _swap_in(staging, folder, list(made), _with_twins(results))
 
 
-def _encoded(result: Result, n_jobs: Jobs) -> Iterable[bytes]:
+@contextmanager
+def scratch_in(out: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a folder for unfinished results, and remove it afterwards."""
+    folder = Path(out).resolve()
+    with _explained(folder), _staging(folder) as staging:
+        yield staging
+
+
+def _with_twins(names: Iterable[str]) -> list[str]:
+    other, every = {".csv": PARTS, PARTS: ".csv"}, [Path(name) for name in names]
+    twins = [name.with_suffix(other[name.suffix]) for name in every if name.suffix in other]
+    return list(dict.fromkeys(map(str, [*every, *twins])))
+
+
+def _encoded(
+    result: pd.DataFrame | Iterable[pd.DataFrame] | str | bytes, n_jobs: Jobs
+) -> Iterable[bytes]:
     if isinstance(result, str):
         return [result.encode()]
     if isinstance(result, bytes):

@@ -26,6 +26,7 @@ from decursus.errors import InputError
 from decursus.io.columns import Column, Format, Origin, is_text, mask
 from decursus.io.files import EXCEL, PARQUET, suffix_of, table_files
 from decursus.io.header import Wanted
+from decursus.io.partition import Partition
 from decursus.io.parts import Part, excel_part, frame_part, parquet_part
 from decursus.io.text import text_part
 
@@ -167,6 +168,8 @@ def concatenate(batches: Iterable[Table]) -> Table:
 
 def source_name(source: Source) -> str:
     """Return what messages call a source."""
+    if isinstance(source, Partition):
+        return source.name
     if isinstance(source, list | tuple) and source and all(map(is_path, source)):
         return f"{source[0]}" + f" and {len(source) - 1} more" * (len(source) > 1)
     return str(source) if is_path(source) else "The data frame"
@@ -186,6 +189,9 @@ def _further(place: Callable[[int], str], start: int, row: int) -> str:
 
 
 def _parts(source: Source, name: str, wanted: Wanted, format: Format) -> Iterator[Part]:
+    if isinstance(source, Partition):
+        yield from source.parts()
+        return
     paths = source if isinstance(source, list | tuple) else [source]
     if not all(map(is_path, paths)):
         yield frame_part(source, name)

@@ -43,6 +43,7 @@ METHODS: dict[str, type[Method]] = {
     "kmedoids": Medoids,
     **dict.fromkeys(("hierarchical", "ward", "average", "complete", "single"), Tree),
 }
+LINEAR_METHODS = ("auto", "kmeans")
 MOST_CLUSTERS = 200
 # The two linear methods learn from this many distinct pathways, or events, and assign the rest.
 _LEARNED_FROM = 10_000
@@ -104,6 +105,19 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
 
     def fit(self, cohort: Cohort, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster `Events` or a list of sequences. Weights follow their order, or their ids."""
+        return self._fit(cohort, sample_weight, by_rule=False)
+
+    def fit_sample(self, sample: Events, sample_weight: ArrayLike | None = None) -> PathwayModel:
+        """Fit a sample, and return what assigns its whole cohort. Then call `recount`.
+
+        The sample is itself assigned by that rule, so that one pathway never has two clusters.
+        """
+        self._fit(sample, sample_weight, by_rule=True)
+        assert self._partition.rule is not None
+        model, shown = self.model_, np.zeros(self.n_clusters_, dtype=bool)
+        return replace(model, rule=self._partition.rule, centres=self._centres, withheld=shown)
+
+    def _fit(self, cohort: Cohort, sample_weight: ArrayLike | None, by_rule: bool) -> Self:
         self._settings = self._checked_settings()
         events = _as_events(cohort)
         if not len(events.codes):
@@ -128,7 +142,7 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
                 )
             else:
                 partition = method.partition(self.n_clusters)
-            return self._keep(partition)
+            return self._keep(partition, by_rule)
 
     def cut(self, n_clusters: int) -> Self:
         """Return a copy with the tree cut into another number of clusters, without refitting."""
@@ -192,7 +206,7 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
         with one_blas_thread():
             return imitate(self._learned, partition.labels, self._settings)
 
-    def _keep(self, partition: Partition) -> Self:
+    def _keep(self, partition: Partition, by_rule: bool = False) -> Self:
         group, which, labels, clarity = (
             self._group,
             self._which,
@@ -200,7 +214,7 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
             partition.clarity,
         )
         count = int(labels.max()) + 1
-        if self._learned is not group:
+        if by_rule or self._learned is not group:
             partition = replace(partition, rule=partition.rule or self._imitation(partition))
             assert partition.rule is not None
             labels, clarity = assign_in_blocks(partition.rule, group.sequences, self.n_jobs)
@@ -225,8 +239,22 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
             self.summary_ += " The data show no real clusters, so all patients are in one."
         return self
 
+    def recount(self, patients: Ints, weights: Floats) -> Ints:
+        """Take the clusters' sizes in the whole cohort, and return the number that each now has."""
+        ranked = np.argsort(-patients, kind="stable")
+        numbers, index = np.argsort(ranked) + 1, self.clusters_.index
+        counted = self.clusters_.assign(patients=patients, share=weights / weights.sum())
+        self.clusters_ = counted.iloc[ranked].set_axis(index)
+        renamed = self.pathways_.rename(index=dict(zip(index, numbers, strict=True)))
+        self.pathways_ = renamed.sort_index(kind="stable")
+        self._centres = replace(self._centres, sequences=self._centres.sequences.take(ranked))
+        self._numbers, self.labels_ = numbers[self._numbers - 1], numbers[self.labels_ - 1]
+        self.assignments_["cluster"] = self.labels_
+        self.__dict__.pop("model_", None)
+        return numbers
+
     def _sample_to_learn_from(self) -> Group:
-        if self.method not in ("auto", "kmeans"):
+        if self.method not in LINEAR_METHODS:
             return self._group
         affordable = int(_EVENTS_LEARNED_FROM / max(self._group.sequences.lengths.mean(), 1))
         size = min(_LEARNED_FROM, max(affordable, 2000))

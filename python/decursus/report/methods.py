@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 if TYPE_CHECKING:
-    from decursus.data.events import Events
     from decursus.data.periods import Periods
     from decursus.pathways.clustering import PathwayClustering
     from decursus.pathways.survival import Survival
@@ -24,12 +23,12 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
 
 def pathway_methods(
     model: "PathwayClustering",
-    cohort: "Events",
+    attrition: pd.DataFrame,
     discrepancy: pd.DataFrame | None,
     survival: "Survival | None",
 ) -> Iterator[str]:
     """Yield the sentences that describe a clustering."""
-    if len(steps := cohort.attrition["step"].iloc[1:]):
+    if len(steps := attrition["step"].iloc[1:]):
         yield f"The cohort was built in these steps: {'; '.join(steps)}."
     method = _CLUSTERINGS.get(model.method, f"hierarchical clustering with {model.method} linkage")
     yield (
@@ -45,6 +44,12 @@ def pathway_methods(
             f"{model.max_clusters}, among those that were separated and stable under resampling."
         )
     sizes = model.clusters_["patients"]
+    if len(model.labels_) < sizes.sum():
+        yield (
+            f"The model was fitted to a random sample of {len(model.labels_):,} patients, on whom "
+            "the averages, plots, contrasts, clarity and distances here rest. It then assigned "
+            "every patient, so the clusters' sizes and the cohort's counts are of them all."
+        )
     if (model.clusters_["share"] - sizes / sizes.sum()).abs().max() > 1e-9:
         yield "Patients were weighted in the clustering, the averages and the clusters' shares."
     if discrepancy is not None and len(discrepancy):

@@ -37,13 +37,16 @@ def pathway_report(
     discrepancy: pd.DataFrame | None = None,
     survival: "Survival | None" = None,
     timelines: bool = False,
+    attrition: pd.DataFrame | None = None,
 ) -> Page:
     """Return a self-contained HTML page about a model and the cohort it was fitted to.
 
     `baseline`, `discrepancy` and `survival` are what `baseline_table`, `discrepancy_test` and
     `survival_by_cluster` return. `timelines` adds real patients' pathways, without their ids.
+    `attrition` is that of the whole cohort, where `cohort` is the sample that was fitted.
     """
     digest = Digest(model, cohort)
+    attrition = digest.cohort.attrition if attrition is None else attrition
     clusters = _described(digest)
     with house_style():
         drawn = clusters[:_MOST_DRAWN]
@@ -70,13 +73,13 @@ def pathway_report(
         sampled=digest.sampled,
         colours={name: digest.palette.colour(name) for name in _coloured(digest)},
         origin=digest.axis.origin,
-        attrition=attrition_table(digest.cohort.attrition, sizes),
+        attrition=attrition_table(attrition, sizes),
         quality=tables.quality_table(digest),
         baseline=None if baseline is None else tables.baseline_text(digest, baseline),
         discrepancy=None if discrepancy is None else tables.discrepancy_text(discrepancy),
         survival=survival and tables.survival_text(digest, survival),
         log_rank=survival and tables.p_value(survival.p_value),
-        methods=" ".join(pathway_methods(model, digest.cohort, discrepancy, survival)),
+        methods=" ".join(pathway_methods(model, attrition, discrepancy, survival)),
     )
 
 

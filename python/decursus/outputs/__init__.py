@@ -1,0 +1,1 @@
+"""The files of a run, which the commands and the partitioned runs share."""

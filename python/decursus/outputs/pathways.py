@@ -1,0 +1,47 @@
+"""The files of a clustering, and of patients assigned to its clusters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from decursus.data.census import Census
+from decursus.data.events import Events
+from decursus.io.results import Result
+from decursus.models.files import to_bytes
+from decursus.outputs.names import MODEL, REPORT
+from decursus.pathways.clustering import PathwayClustering
+from decursus.pathways.contrasts import distinguishing_events
+from decursus.report.pathways import pathway_report
+
+
+def clustering_results(
+    model: PathwayClustering,
+    cohort: Events,
+    compared: Mapping[str, Any],
+    timelines: bool,
+    by_patient: Mapping[str, Result | None] | None = None,
+) -> dict[str, Result | None]:
+    """Return each file by name. `by_patient` has everyone's, where `cohort` is only a sample."""
+    survival = compared.get("survival")
+    attrition = cohort.history.attrition() if by_patient else cohort.attrition
+    own = {"assignments.csv": model.assignments_, "clarity.csv": model.clarity_.to_frame()}
+    return {
+        **(by_patient or own),
+        "pathways.csv": model.pathways_,
+        "attrition.csv": attrition,
+        "selection.csv": model.selection_,
+        "contrasts.csv": distinguishing_events(cohort, model.labels_),
+        "baseline.csv": compared.get("baseline"),
+        "discrepancy.csv": compared.get("discrepancy"),
+        "survival.csv": survival and survival.summary.assign(log_rank_p_value=survival.p_value),
+        "survival_curves.csv": survival and survival.curves,
+        MODEL: to_bytes(model),
+        REPORT: pathway_report(model, cohort, timelines=timelines, attrition=attrition, **compared),
+    }
+
+
+def unknown_types(model: PathwayClustering, census: Census) -> pd.DataFrame | None:
+    """Return the events and patients of each type that is new to the model, if any is."""
+    types = census.types[~census.types["type"].isin(model.model_.types)]
+    return types.reset_index(drop=True) if len(types) else None
