@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from decursus.models.files import load as load
     from decursus.models.files import save as save
     from decursus.models.new_data import read_like as read_like
+    from decursus.partitions.clusters import cluster_partitions as cluster_partitions
+    from decursus.partitions.phenotypes import phenotype_partitions as phenotype_partitions
+    from decursus.partitions.predict import predict_partitions as predict_partitions
     from decursus.pathways.averages import average as average
     from decursus.pathways.baseline import baseline_table as baseline_table
     from decursus.pathways.clustering import PathwayClustering as PathwayClustering
@@ -45,12 +48,15 @@ _HOMES = {
     "apply_rules": "data.rules",
     "average": "pathways.averages",
     "baseline_table": "pathways.baseline",
+    "cluster_partitions": "partitions.clusters",
     "contrasts_in_words": "pathways.contrast_words",
     "discrepancy_test": "pathways.discrepancy",
     "distinguishing_events": "pathways.contrasts",
     "line_up": "data.ids",
     "load": "models.files",
     "make_periods": "io.periods",
+    "phenotype_partitions": "partitions.phenotypes",
+    "predict_partitions": "partitions.predict",
     "read_covariates": "io.covariates",
     "read_dates": "io.side_tables",
     "read_embeddings": "io.embeddings",

@@ -51,3 +51,26 @@ def same_tables():
         return names
 
     return check
+
+
+@pytest.fixture(scope="session")
+def phenotyped():
+    return dc.simulate_phenotypes(500, n_labelled=60, n_features=8, mean_periods=8).periods
+
+
+@pytest.fixture
+def table(phenotyped):
+    """A ready table of periods, with labels."""
+    return phenotyped.to_frame()
+
+
+@pytest.fixture
+def coded(table, tmp_path):
+    """The same as dated events, and a file of labels by period."""
+    long = table.drop(columns=["label", "utilization"]).melt(["id", "period"], var_name="event")
+    first = pd.DataFrame({"id": table["id"].unique(), "period": 0, "event": "entry"})
+    long = pd.concat([first, long[long["value"] > 0]], ignore_index=True)
+    days = (30 * long["period"] + long["id"]).to_numpy().astype("timedelta64[D]")
+    long["time"] = (np.datetime64("2020-01-01") + days).astype("datetime64[ms]")
+    table[["id", "period", "label"]].dropna().to_csv(labels := tmp_path / "labels.csv", index=False)
+    return long[["id", "time", "event"]], labels

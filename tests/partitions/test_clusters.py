@@ -5,14 +5,13 @@ from sklearn.metrics import adjusted_rand_score
 
 import decursus as dc
 from decursus.partitions import clusters, output
-from decursus.partitions.clusters import cluster_partitions
 
 STEPS = {"index": "surgery", "before": 60, "after": 60}
 
 
 def sampled(folder, out, cohort=STEPS, model=None, **options):
     model = model or dc.PathwayClustering(5)
-    return cluster_partitions(folder, out, model, cohort=cohort, sample_size=300, **options)
+    return dc.cluster_partitions(folder, out, model, cohort=cohort, sample_size=300, **options)
 
 
 def test_a_cohort_that_fits_the_sample_gives_the_files_of_a_run_in_memory(
@@ -39,7 +38,7 @@ def test_a_sampled_run_speaks_of_the_whole_cohort(events, simulated, split, tmp_
     steps, out = STEPS | {"min_patients": 5}, tmp_path / "out"
     run = sampled(split(events, events["id"] % 7), out, steps)
     whole = dc.read_events(events).around(**steps)
-    assert (run.patients, run.sampled) == (900, 300)
+    assert (run.patients, len(run.sample)) == (900, 300)
     assert set(run.model.model_.types) == set(whole.types) >= {"scarce"}
     pd.testing.assert_frame_equal(pd.read_csv(out / "attrition.csv"), whole.attrition)
 

@@ -10,8 +10,9 @@ from decursus.cli.cluster_results import fit_and_write, summary
 from decursus.cli.comparisons import ComparisonOptions
 from decursus.cli.inputs import CohortOptions, EventsArgument, spread
 from decursus.cli.options import Jobs, Out, Seed
+from decursus.cli.partitioned import wrote_files
 from decursus.cli.scale import ScaleOptions
-from decursus.cli.terminal import say, wrote
+from decursus.cli.terminal import say
 from decursus.errors import InputError
 from decursus.outputs.names import CLUSTERING
 
@@ -107,7 +108,7 @@ def cluster(
                 **vars(tables) | options.reading,
             )
             assert run.census is not None
-            say(*summary(run.model, run.census), wrote(dict.fromkeys(run.files, True), out))
+            say(*summary(run.model, run.census), wrote_files(run, out))
         else:
             cohort = options.cohort(events)
             fit_and_write(

@@ -8,7 +8,9 @@ import typer
 
 from decursus.cli.inputs import CohortOptions, spread
 from decursus.cli.options import Jobs, Out, Seed
+from decursus.cli.partitioned import phenotyped_in_partitions
 from decursus.cli.phenotype_results import RESULTS, fit_and_write
+from decursus.cli.scale import ScaleOptions
 from decursus.cli.terminal import warnings_said
 from decursus.errors import InputError
 
@@ -112,6 +114,7 @@ def phenotype(
     out: Out,
     source: PeriodOptions,
     options: CohortOptions,
+    scale: ScaleOptions,
     embeddings: Annotated[
         Path | None, typer.Option(help="A table with a vector for each feature.", metavar="FILE")
     ] = None,
@@ -153,17 +156,11 @@ def phenotype(
     groups = None
     if covariates and by:
         groups = read_covariates(covariates, options.id or "id", [by], **options.format).iloc[:, 0]
-    periods, treatment = source.read(data, options)
-    settings = {"embeddings": vectors, "anchor": anchor, "random_state": seed, "n_jobs": jobs}
-    with warnings_said():
-        fit_and_write(
-            periods,
-            out,
-            inputs,
-            treatment,
-            groups,
-            draws,
-            method=method,
-            weighting=weighting,
-            **settings,
-        )
+    settings: dict[str, Any] = {"embeddings": vectors, "anchor": anchor, "random_state": seed}
+    with warnings_said(), scale.workers(jobs) as n_jobs:
+        settings |= {"method": method, "weighting": weighting, "n_jobs": n_jobs}
+        if not phenotyped_in_partitions(
+            scale, data, source, options, out, inputs, groups, draws, **settings
+        ):
+            periods, treatment = source.read(data, options)
+            fit_and_write(periods, out, inputs, treatment, groups, draws, **settings)

@@ -9,24 +9,26 @@ import typer
 
 from decursus.cli import phenotype_results
 from decursus.cli.inputs import ReadOptions, spread
-from decursus.cli.options import MODEL, Jobs, Out
+from decursus.cli.options import Jobs, Out
+from decursus.cli.partitioned import phenotype_summary, wrote_files
+from decursus.cli.scale import ScaleOptions
 from decursus.cli.terminal import say, wrote
 from decursus.errors import InputError
+from decursus.outputs.names import PREDICTION, check_not_a_fit
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from decursus.data.census import Census
     from decursus.data.events import Events
     from decursus.data.periods import Periods
     from decursus.io.results import Result
     from decursus.models.files import Model
+    from decursus.partitions.run import Run
     from decursus.pathways.clustering import PathwayClustering
     from decursus.phenotypes.samgep import SAMGEP
 
     Outcome = tuple[dict[str, Result | None], list[str]]
-
-RESULTS = (
-    *("assignments.csv", "clarity.csv", "attrition.csv", "unknown_types.csv"),
-    *("predictions.csv", "patients.csv", "curves.csv", "predicted_events.csv"),
-)
 
 
 def _option(help: str, metavar: str) -> Any:
@@ -51,6 +53,7 @@ def predict(
     out: Out,
     options: ReadOptions,
     known: LabelOptions,
+    scale: ScaleOptions,
     in_days: Annotated[
         bool,
         typer.Option("--in-days", help="Numeric times count days, so they can mix with dates."),
@@ -61,26 +64,36 @@ def predict(
     from decursus.io.results import check_destination, write_results
 
     inputs = [model, data, known.labels, *options.files]
-    check_destination(out, RESULTS, inputs)
-    if (out / MODEL).exists():
-        raise InputError(f"{out} holds the results of a fit. Give another folder for these.")
+    check_destination(out, PREDICTION, inputs)
+    check_not_a_fit(out)
     from decursus.models.files import load
+    from decursus.models.new_data import read_like, reading_of, takes_table
+    from decursus.partitions.predict import predict_partitions
+    from decursus.partitions.survey import event_names, period_names
     from decursus.phenotypes.samgep import SAMGEP
 
-    fitted = load(model).set_params(n_jobs=jobs)
-    with warnings.catch_warnings(record=True) as caught:
+    fitted = load(model)
+    with warnings.catch_warnings(record=True) as caught, scale.workers(jobs) as n_jobs:
         warnings.simplefilter("always", UserWarning)
-        new = _read(fitted, data, options, known, in_days)
-        results, lines = (_phenotype if isinstance(fitted, SAMGEP) else _pathways)(fitted, new)
-        write_results(out, results, inputs, jobs)
-    say(*lines, *dict.fromkeys(str(each.message) for each in caught), wrote(results, out))
+        fitted.set_params(n_jobs=n_jobs)
+        given = _arguments(fitted, options, known)
+        given["in_days"] = in_days
+        names = (period_names if takes_table(fitted) else event_names)(reading_of(fitted) | given)
+        if scale.partitions(data, names):
+            run = predict_partitions(fitted, data, out, inputs=inputs, **given)
+            lines, files = _summary(run), wrote_files(run, out)
+        else:
+            new: Any = read_like(fitted, data, **given)
+            results, lines = (_phenotype if isinstance(fitted, SAMGEP) else _pathways)(fitted, new)
+            write_results(out, results, inputs, n_jobs)
+            files = wrote(results, out)
+    say(*lines, *dict.fromkeys(str(each.message) for each in caught), files)
 
 
-def _read(
-    model: "Model", data: Path, options: ReadOptions, known: LabelOptions, in_days: bool
-) -> Any:
+def _arguments(model: "Model", options: ReadOptions, known: LabelOptions) -> dict[str, Any]:
+    """Read the side tables, and return the arguments of `read_like`."""
     from decursus.io.labels import read_labels
-    from decursus.models.new_data import read_like, reading_of, takes_table
+    from decursus.models.new_data import reading_of, takes_table
 
     reading, columns = options.reading, {"period": known.period, "label": known.label}
     if takes_table(model):
@@ -94,30 +107,39 @@ def _read(
     labels = known.labels and read_labels(
         known.labels, id, known.period, known.label, options.time, **options.format
     )
-    tables = {"index_dates": index_dates, "follow_up": follow_up, "labels": labels}
-    return read_like(model, data, in_days=in_days, **tables, **reading)
+    return {"index_dates": index_dates, "follow_up": follow_up, "labels": labels} | reading
 
 
 def _pathways(model: "PathwayClustering", cohort: "Events") -> "Outcome":
-    from decursus.data.summary import type_counts
+    from decursus.data.census import Census
+    from decursus.outputs.pathways import assignment_results, cluster_totals
 
-    table, attrition, unknown = model.assign(cohort), cohort.attrition, None
-    if table["unknown_events"].any():
-        types = type_counts(cohort)
-        unknown = types[~types["type"].isin(model.model_.types)].reset_index(drop=True)
-    lines = [f"{len(cohort):,} patients, {len(cohort.codes):,} events"]
-    if left_out := attrition["patients_removed"].sum():
-        lines.append(f"Patients left out by the model's cohort rules: {left_out:,}.")
-    for number, row in model.clusters_.iterrows():
-        own = table["cluster"] == number
-        shares = f"{own.mean():.0%}; {row['share']:.0%} at the fit"
-        lines.append(f"Cluster {number}, {own.sum():,} patients ({shares})")
-    return {
+    table, census = model.assign(cohort), Census.of(cohort)
+    sizes = table["cluster"].value_counts().reindex(model.clusters_.index, fill_value=0)
+    by_patient = {
         "assignments.csv": table[["cluster", "distance"]],
         "clarity.csv": table[["clarity", "unknown_events"]],
-        "attrition.csv": attrition,
-        "unknown_types.csv": unknown,
-    }, lines
+    }
+    lines = _cluster_lines(model, census, cluster_totals(sizes.to_numpy("int64")))
+    return assignment_results(model, by_patient, census), lines
+
+
+def _summary(run: "Run[Any]") -> list[str]:
+    if run.census is None or "periods" in run.totals:
+        return phenotype_summary(run)
+    return [*_cluster_lines(run.model, run.census, run.totals), *run.notes]
+
+
+def _cluster_lines(
+    model: "PathwayClustering", census: "Census", totals: "pd.DataFrame"
+) -> list[str]:
+    lines = [f"{census.patients:,} patients, {census.events:,} events"]
+    if left_out := census.attrition["patients_removed"].sum():
+        lines.append(f"Patients left out by the model's cohort rules: {left_out:,}.")
+    for number, patients, share in totals.itertuples():
+        shares = f"{share:.0%}; {model.clusters_['share'][number]:.0%} at the fit"
+        lines.append(f"Cluster {number}, {patients:,} patients ({shares})")
+    return lines
 
 
 def _phenotype(model: "SAMGEP", periods: "Periods") -> "Outcome":

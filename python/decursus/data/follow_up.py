@@ -63,7 +63,7 @@ def until_gap(events: "Events") -> "Events":
     ends = pd.Series(spells["end"].to_numpy())
     ends = ends.where(begun).groupby(patients).max().fillna(ends.groupby(patients).min())
     follow_up = events.follow_up.copy()
-    follow_up[ends.index] = _known(events, ends.index.to_numpy(), ends.to_numpy())
+    follow_up[ends.index] = _known(events, ends.index.to_numpy(), np.asarray(ends))
     return replace(events, follow_up=follow_up)
 
 

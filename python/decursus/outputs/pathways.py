@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from decursus._arrays import Ints
 from decursus.data.census import Census
 from decursus.data.events import Events
 from decursus.io.results import Result
@@ -41,7 +42,30 @@ def clustering_results(
     }
 
 
-def unknown_types(model: PathwayClustering, census: Census) -> pd.DataFrame | None:
-    """Return the events and patients of each type that is new to the model, if any is."""
-    types = census.types[~census.types["type"].isin(model.model_.types)]
-    return types.reset_index(drop=True) if len(types) else None
+def assignment_results(
+    model: PathwayClustering, by_patient: Mapping[str, Result | None], census: Census
+) -> dict[str, Result | None]:
+    """Return the files of new patients, given those that have a row for each."""
+    unknown = _unknown_types(model, census)
+    return {
+        **by_patient,
+        "attrition.csv": census.attrition,
+        "unknown_types.csv": unknown if len(unknown) else None,
+    }
+
+
+def cluster_totals(patients: Ints) -> pd.DataFrame:
+    """Return the `patients` and `share` of each cluster."""
+    clusters = pd.RangeIndex(1, len(patients) + 1, name="cluster")
+    return pd.DataFrame({"patients": patients, "share": patients / patients.sum()}, clusters)
+
+
+def unknown_notes(model: PathwayClustering, census: Census, patients: int) -> tuple[str, ...]:
+    """Tell of the events of types new to the model, which this many patients have."""
+    events = _unknown_types(model, census)["events"].sum()
+    note = f"Events left out, of types new to the model: {events:,}, in {patients:,} patient(s)."
+    return (note,) if patients else ()
+
+
+def _unknown_types(model: PathwayClustering, census: Census) -> pd.DataFrame:
+    return census.types[~census.types["type"].isin(model.model_.types)].reset_index(drop=True)

@@ -86,8 +86,7 @@ def cluster_partitions(
         results = clustering_results(fitted, found.sample, extras, timelines, tables)
         write_results(out, results, inputs, fitted.n_jobs)
     totals = fitted.clusters_[["patients", "share"]]
-    sizes = found.census.patients, len(found.sample)
-    return Run(fitted, written(results), *sizes, totals, found.census)
+    return Run(fitted, written(results), found.census.patients, found.sample, totals, found.census)
 
 
 def _quota(model: PathwayClustering, size: int | None) -> Quota:

@@ -10,6 +10,8 @@ from typing import Generic, TypeVar
 import pandas as pd
 
 from decursus.data.census import Census
+from decursus.data.events import Events
+from decursus.data.periods import Periods
 from decursus.io.results import check_destination, scratch_in
 from decursus.io.tables import Source
 
@@ -23,8 +25,8 @@ class Run(Generic[Model]):
     model: Model
     files: tuple[str, ...]
     patients: int
-    sampled: int
-    """The patients whom the model was fitted to; 0 for a prediction."""
+    sample: Events | Periods | None
+    """The patients whom the model was fitted to, for plots. None for a prediction."""
     totals: pd.DataFrame
     """By `cluster`, its `patients` and `share`; or the `patients`, `labelled` and `periods`."""
     census: Census | None

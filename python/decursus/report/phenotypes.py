@@ -35,11 +35,13 @@ def phenotype_report(
     *,
     curves: pd.DataFrame | None = None,
     attrition: pd.DataFrame | None = None,
+    patients: int | None = None,
 ) -> Page:
     """Return a self-contained HTML page about a model and the periods it was fitted to.
 
     `curves` saves computing `model.curves(periods)` again. `attrition` is that of the events from
-    which the periods were made.
+    which the periods were made. `patients` is the cohort's size, where `periods` are only its
+    labelled patients and a sample of the rest.
     """
     if not hasattr(model, "feature_importance_"):
         raise InputError("Fit the model first: a report needs its accuracy and its features.")
@@ -52,7 +54,7 @@ def phenotype_report(
         }
     labelled = int(periods.labelled.sum())
     cases = int(np.logical_or.reduceat(periods.labels == 1, periods.offsets[:-1]).sum())
-    parts = cases, labelled - cases, len(periods) - labelled
+    parts = cases, labelled - cases, (patients or len(periods)) - labelled
     counts = {
         "Patients": Tally.of(*parts),
         "Labelled, with the condition at some time": Tally.of(parts[0]),

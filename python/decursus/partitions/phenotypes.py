@@ -1,0 +1,182 @@
+"""Phenotyping: fit the labelled patients and a sample, then let the workers predict everybody."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from decursus._parallel import one_blas_thread
+from decursus.cli.phenotype_results import _CORRECTED, RESULTS
+from decursus.data.labels import Labels
+from decursus.data.patterns import Patterns
+from decursus.data.periods import Periods
+from decursus.data.treatment import Treatment
+from decursus.errors import InputError
+from decursus.io.columns import Format
+from decursus.io.labels import read_labels
+from decursus.io.results import write_results
+from decursus.io.tables import Source
+from decursus.models.files import to_bytes
+from decursus.outputs.names import MODEL, REPORT
+from decursus.partitions.curves import Summing, whole_curves
+from decursus.partitions.event_periods import EventPeriods, among, gather_periods, labelled_ids
+from decursus.partitions.output import written
+from decursus.partitions.predictions import Reader, predict_all
+from decursus.partitions.run import Run, working_in
+from decursus.partitions.sample import Quota
+from decursus.partitions.survey import event_names, period_names, survey
+from decursus.partitions.table_periods import TablePeriods, gather_table
+from decursus.phenotypes import draws as drawing
+from decursus.phenotypes.incidence import group_codes
+from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.samgep import SAMGEP
+from decursus.phenotypes.training import seed_of
+from decursus.phenotypes.validation import fit_folds
+from decursus.phenotypes.weighting import Sampling
+from decursus.report.phenotypes import phenotype_report
+
+# With the fit's own hashes, and more than the fit takes: so it takes the same as in memory.
+_SAMPLED, _VALUES_SAMPLED, _EVENTS_SAMPLED = 50_000, 6_000_000, 2_000_000
+
+
+def phenotype_partitions(
+    source: Source,
+    out: str | os.PathLike[str],
+    model: SAMGEP | None = None,
+    *,
+    labels: Labels | Source | None = None,
+    period_length: float | None = None,
+    cohort: Mapping[str, Any] | None = None,
+    start: Patterns | None = None,
+    utilization: str | None = None,
+    ignore: str | Iterable[str] = (),
+    unknown_patients: str = "refuse",
+    by: "pd.Series[Any] | None" = None,
+    draws: int = 0,
+    sample_size: int | None = None,
+    inputs: Iterable[object] = (),
+    **reading: Any,
+) -> Run[SAMGEP]:
+    """Phenotype a Parquet or MEDS folder, and write the command's files in `out`.
+
+    model: the settings; a copy is fitted. Its `n_jobs` is threads, or a Dask client.
+    period_length: read the source as events, as `make_periods` does, and not as a ready table.
+    cohort: for events, the arguments of `Events.around`.
+    by: a group by id, for curves of each group.
+    draws: the histories to draw for each patient.
+    sample_size: the unlabelled patients to gather. Default: enough for the fit, up to 50,000.
+    inputs: other files, which no result may replace.
+
+    The other arguments are those of `read_periods`, or of `read_events` and `make_periods`.
+    """
+    fitted = SAMGEP(**model.get_params(deep=False) if model else {})
+    inputs, seed = [source, labels, *inputs], seed_of(fitted.random_state)
+    if period_length is None and (cohort or start is not None):
+        raise InputError("cohort= and start= are for events. Give period_length= as well.")
+    if period_length is not None and (labels is None or ignore):
+        raise InputError("Events need labels=, and have no columns to ignore.")
+    known = as_labels(labels, reading)
+    quota = Quota(seed, _SAMPLED, _VALUES_SAMPLED if period_length is None else _EVENTS_SAMPLED)
+    quota = quota if sample_size is None else Quota.exactly(seed, sample_size)
+    shared: dict[str, Any] = {"utilization": utilization, "onset": fitted.onset}
+    with working_in(out, RESULTS, inputs) as scratch:
+        names = period_names(reading) if period_length is None else event_names(reading)
+        folder, census = survey(source, names, reading, scratch, fitted.n_jobs), None
+        reader: Reader
+        if period_length is None or known is None:
+            table = TablePeriods.of(folder, known, known is None, shared | {"ignore": ignore})
+            periods, unseen = gather_table(folder, table, quota, known, unknown_patients)
+            reader, treatment = table.like(periods.rules), Treatment(names | reading)
+        else:
+            shared |= {"period_length": period_length, "unknown_patients": unknown_patients}
+            steps, shared["start"] = cohort or {}, start
+            periods, unseen, found = gather_periods(folder, steps, quota, known, shared)
+            reader = EventPeriods(found.recipe, periods.rules, known.ids)
+            treatment, census = Treatment.of(found.sample), found.census
+        group_codes(by, periods)
+        _fit(fitted.set_params(onset=periods.onset), periods, unseen)
+        with one_blas_thread():
+            fitting, _ = fitted._fitting(periods, "")
+            labelled = fitting.training.labelled
+            folds = fitted._record.folds or fit_folds(fitting.method, labelled, 5, fitted.n_jobs)
+            refits = fitting.bootstrap(draws, fitted.n_jobs)[1] if draws else []
+        summing = Summing(folds, fitting.seed, by)
+        extras = {"draws": partial(_draws, refits, seed // 2)} if draws else {}
+        held = periods.take(among(periods.ids, labelled_ids(known)))
+        tables, totals, sums = predict_all(fitted, folder, reader, held, scratch, summing, extras)
+        patients = len(periods) + unseen
+        with one_blas_thread():
+            curves = whole_curves(periods, fitting, summing, sums, patients, fitted.n_jobs)
+        notes = (*periods.notes, *_sample_note(periods, unseen))
+        periods = replace(periods, notes=(*notes, *fitted.sampling_.treatment(), _CORRECTED))
+        results = tables | _summaries(fitted, periods, patients, treatment, *curves)
+        results |= {"draws.csv": None} if not draws else {}
+        write_results(out, results, inputs, fitted.n_jobs)
+    return Run(fitted, written(results), patients, periods, totals, census, notes)
+
+
+def as_labels(labels: Labels | Source | None, reading: Mapping[str, Any]) -> Labels | None:
+    """Read a table of labels as the data is read."""
+    if labels is None or isinstance(labels, Labels):
+        return labels
+    keys = ("id", "period", *vars(Format()))
+    return read_labels(labels, **{key: reading[key] for key in keys if key in reading})
+
+
+def _fit(model: SAMGEP, periods: Periods, unseen: int) -> None:
+    """Fit with weights by which the labelled stand for the whole cohort, not for the sample."""
+    model._check_settings()
+    with one_blas_thread():
+        sampling = Sampling.of(periods, None, model.weighting, seed_of(model.random_state))
+    labelled = periods.labelled
+    if unseen and sampling.source != "equal":
+        recorded, rounds = (values[labelled] for values in periods.sampling)
+        estimated = np.isnan(recorded) | (model.weighting != "auto")
+        rounds = np.where(estimated, -1, rounds)
+        # The part of a weight by which a patient stands for themselves does not grow.
+        later = len(rounds) - np.searchsorted(np.sort(rounds), rounds, "right")
+        own = np.where(estimated, 1, later / len(rounds))
+        weights = sampling.weights.copy()
+        growth = 1 + unseen / np.count_nonzero(~labelled)
+        grown = own + (weights[labelled].to_numpy() - own).clip(0) * growth
+        weights[labelled] = grown
+        size = float(grown.sum() ** 2 / (grown @ grown))
+        sampling = replace(sampling, weights=weights, effective_size=size)
+    model.fit(periods, sampling.weights.to_numpy()).sampling_ = sampling
+
+
+def _draws(models: Sequence[PhenotypeModel], seed: int, periods: Periods) -> pd.DataFrame:
+    return drawing.by_patient(periods, drawing.draw_states(periods, models, seed, 1))
+
+
+def _sample_note(periods: Periods, unseen: int) -> list[str]:
+    note = (
+        "The model was fitted to every labelled patient and a random sample of "
+        f"{np.count_nonzero(~periods.labelled):,} others. The curves and counts are of everybody."
+    )
+    return [note] if unseen else []
+
+
+def _summaries(
+    model: SAMGEP,
+    periods: Periods,
+    patients: int,
+    treatment: Treatment,
+    curves: pd.DataFrame,
+    by_group: pd.DataFrame | None,
+) -> dict[str, Any]:
+    weights = model.sampling_.weights[periods.labelled]
+    shown = curves if by_group is None else by_group
+    return {
+        "curves.csv": curves,
+        "group_curves.csv": by_group,
+        "weights.csv": None if model.sampling_.source == "equal" else weights.to_frame(),
+        "features.csv": model.feature_importance_,
+        "accuracy.csv": model.accuracy_,
+        MODEL: to_bytes(model, treatment),
+        REPORT: phenotype_report(model, periods, curves=shown, patients=patients),
+    }

@@ -1,0 +1,71 @@
+import os
+import socket
+from functools import partial
+
+import pytest
+
+import decursus as dc
+from decursus.partitions import clusters
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_worker_that_dies_after_writing_changes_nothing(
+    client, events, split, tmp_path, monkeypatch
+):
+    folder, assign, death = split(events, events["id"] % 4), clusters._assign, tmp_path / "death"
+    run = partial(dc.cluster_partitions, folder, sample_size=200)
+    run(tmp_path / "alone", dc.PathwayClustering(4, n_jobs=1))
+
+    def assign_and_die(*arguments):
+        sums = assign(*arguments)
+        if arguments[-1][0] == 2 and not death.exists():
+            death.write_text(str(os.getpid()))
+            os._exit(1)
+        return sums
+
+    monkeypatch.setattr(clusters, "_assign", assign_and_die)
+    run(tmp_path / "spread", dc.PathwayClustering(4, n_jobs=client))
+    assert int(death.read_text()) != os.getpid()
+    assert contents(tmp_path / "spread") == contents(tmp_path / "alone")
+    client.wait_for_workers(2)
+
+
+def test_the_commands_give_the_same_files_on_a_scheduler(
+    client, command, coded, split, tmp_path, monkeypatch
+):
+    events, labels = coded
+    split(events, events["id"] % 3)
+    monkeypatch.chdir(tmp_path)
+    for arguments in (
+        ["phenotype", "data", "--labels", labels, "--period-length", 30],
+        ["predict", "phenotype/alone/model.decursus", "data"],
+        ["cluster", "data", "-k", 2, "--method", "ward"],
+    ):
+        out = tmp_path / arguments[0]
+        assert command(*arguments, "--out", out / "alone", "--partitioned").err == ""
+        done = command(*arguments, "--out", out / "spread", "--scheduler", client.scheduler.address)
+        assert done.err == ""
+        assert contents(out / "spread") == contents(out / "alone")
+
+
+def test_a_workers_complaint_is_one_message(client, command, events, split, tmp_path):
+    events.loc[5, "time"] = None
+    folder, address = split(events, events["id"] % 2), client.scheduler.address
+    done = command("cluster", folder, "--out", tmp_path / "out", "--scheduler", address)
+    assert done.status == 2
+    assert "1.parquet, row" in done.err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("jobs", [[], ["--jobs", 2]])
+def test_a_scheduler_that_is_not_there(jobs, command, tmp_path, monkeypatch):
+    monkeypatch.setattr("decursus.cli.scale._CONNECTING_SECONDS", 0.2)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        done = command("cluster", "data", "--out", tmp_path, "--scheduler", address, *jobs)
+    assert done.status == 2
+    assert ("not both" if jobs else "No Dask scheduler answers") in done.err
