@@ -32,7 +32,7 @@ def choose_landmarks(view: View, group: Group, seed: int) -> Sequences:
     """Return averages of small neighbourhoods of a laid-out group."""
     if view.sees == "repeats":
         codes = repeated_types(group)
-        return Sequences(group.sequences.n_types, np.arange(len(codes) + 1), codes * 0.0, codes)
+        return Sequences(group.sequences.n_types, np.arange(len(codes) + 1), np.zeros(len(codes)), codes)
     parts = [group.sequences.take([])]
     if len(group) >= 2 * _NEIGHBOURS:
         chances = group.weights / group.weights.sum()
@@ -84,6 +84,6 @@ def _probes(view: View, sequences: Sequences) -> Sequences:
     times = sequences.times - view.shift(sequences.codes)
     points = min(_PROBES // len(codes), 32)
     grid = np.unique(np.linspace(times.min(), times.max(), points).round()) + 1 / 3
-    codes = codes.repeat(len(grid)).astype(np.int32)
-    times = np.resize(grid, len(codes)) + view.shift(codes)
-    return Sequences(sequences.n_types, np.arange(len(times) + 1), times, codes)
+    probed = codes.repeat(len(grid)).astype(np.int32)
+    times = np.resize(grid, len(probed)) + view.shift(probed)
+    return Sequences(sequences.n_types, np.arange(len(times) + 1), times, probed)
