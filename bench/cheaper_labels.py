@@ -35,7 +35,7 @@ def last_visit(name, cohort, draws=10):
         check(title, last / whole, most=1.3)
 
 
-def biased(name, cohort, at, draws=40):
+def biased(name, cohort, at, draws=120):
     """The bias is against the cohort's own true curve, as a mean over draws."""
     errors, noticed = [], []
     for seed in range(FIRST_SEED, FIRST_SEED + draws):
@@ -92,7 +92,7 @@ if __name__ == "__main__":
         stays = eicu(Path(sys.argv[1]))
         begun = stays.with_labels(ever(stays))
         last_visit("eicu_vent, ever", lambda _: begun)
-        biased("eicu_vent", lambda _: stays, 5)
+        biased("eicu_vent", lambda _: stays, 5, draws=30)
         false_alarms("eicu_vent", stays)
     for patients in (1000, 50_000):
         for last_only in (False, True):

@@ -35,9 +35,7 @@ class AutoMethod:
     def fit(self, labelled: Cohort) -> PhenotypeModel:
         background = self.background
         design = background.covariates.design(labelled)
-        weights, scores = self.scorer.fit(
-            labelled, state_shares(labelled, design, background.onset)
-        )
+        weights, scores = self._score(labelled, design)
         projection, points = weights[:, None], scores[:, None]
         center = background.means @ projection
         trained, gaussian = self._chains(labelled, design, points)
@@ -62,6 +60,19 @@ class AutoMethod:
             None,
             background.onset,
         )
+
+    def _score(self, labelled: Cohort, design: Floats) -> tuple[Floats, Floats]:
+        """Fit the score. Where labels leave an onset open, a first fit dates it for a second."""
+        onset = self.background.onset
+        weights, scores = self.scorer.fit(labelled, state_shares(labelled, design, onset))
+        if not onset or labelled.known.all():
+            return weights, scores
+        points = scores[:, None]
+        members = TrainedChain.fit(labelled, design, points, onset).members(
+            labelled, design, points
+        )
+        cases = Mixture.infer(members, labelled, labelled.labels).probability
+        return self.scorer.fit(labelled, np.stack([1 - cases, cases]) * labelled.row_weights)
 
     def _chains(
         self, labelled: Cohort, design: Floats, points: Floats
