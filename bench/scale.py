@@ -1,7 +1,7 @@
 """National cohorts: time and memory of whole commands, in memory, in partitions and on Dask.
 
     python bench/scale.py million [RSCRIPT]   1,000,000 pathways from Parquet to a report
-    python bench/scale.py growth              10,000, 100,000 and 1,000,000 patients, both jobs
+    python bench/scale.py growth              10,000, 100,000 and 1,000,000 patients: cluster, predict
     python bench/scale.py capped              a folder that needs several times the memory cap
     python bench/scale.py phenotype           1,000,000 x 25 periods x 1,000 codes, in partitions
     python bench/scale.py dask                the same results on Dask, with a worker killed
@@ -154,9 +154,9 @@ def growth(work: Path) -> None:
         measure("predict --partitioned", patients, "predict", model, folder, "--partitioned")
 
 
-def capped(work: Path, cap: float = 1.2, patients: int = 4 * MILLION) -> None:
+def capped(work: Path, size: int | str = 4 * MILLION, cap: float = 1.2) -> None:
     """The cap is on all the memory that the process may allocate. No option mentions it."""
-    write_pathways(work / "small", patients // 8)
+    write_pathways(work / "small", (patients := int(size)) // 8)
     small = ["cluster", work / "small", "--out", work / "out", "--jobs", 2, *CLUSTER]
     _, whole = command(*small, "--in-memory")
     _, flat = command(*small, "--partitioned")

@@ -109,6 +109,17 @@ def test_weights_of_rounds_stand_for_the_whole_cohort(table, coded, split, tmp_p
     assert run.model.sampling_.effective_size == pytest.approx(whole.effective_size)
 
 
+def test_estimated_weights_stand_for_the_whole_cohort(split, tmp_path):
+    table = dc.simulate_phenotypes(3000, n_labelled=3000, n_features=8).periods.to_frame()
+    table["flag"] = (table["id"] <= 60).astype(int)
+    table["label"] = table["label"].where((table["id"] <= 40) | (table["id"] % 75 == 0))
+    folder = split(table, table["id"] % 2)
+    dc.phenotype_partitions(folder, tmp_path / "out", sample_size=300)
+    weights = pd.read_csv(tmp_path / "out" / "weights.csv", index_col="id")["weight"]
+    # The flagged are 2% of the cohort, half of the labelled, and 11% of those who were gathered.
+    assert 0.01 < weights[weights.index <= 60].sum() / weights.sum() < 0.05
+
+
 def test_partitions_that_contradict_each_other_are_refused(table, split, tmp_path):
     folder = split(table.assign(site=1), table["id"] % 2)
     table.head(1).assign(id=0, site="north").to_parquet(folder / "odd.parquet")

@@ -39,7 +39,7 @@ from decursus.phenotypes.validation import fit_folds
 from decursus.phenotypes.weighting import Sampling
 from decursus.report.phenotypes import phenotype_report
 
-# With the fit's own hashes, and more than the fit takes: so it takes the same as in memory.
+# Drawn by the fit's own hashes, so that it mostly learns from the same patients as in memory.
 _SAMPLED, _VALUES_SAMPLED, _EVENTS_SAMPLED = 50_000, 6_000_000, 2_000_000
 
 
@@ -137,11 +137,12 @@ def _fit(model: SAMGEP, periods: Periods, unseen: int) -> None:
         recorded, rounds = (values[labelled] for values in periods.sampling)
         estimated = np.isnan(recorded) | (model.weighting != "auto")
         rounds = np.where(estimated, -1, rounds)
+        ordered = np.sort(rounds)
+        earlier, so_far = (np.searchsorted(ordered, rounds, side) for side in ("left", "right"))
         # The part of a weight by which a patient stands for themselves does not grow.
-        later = len(rounds) - np.searchsorted(np.sort(rounds), rounds, "right")
-        own = np.where(estimated, 1, later / len(rounds))
+        own = np.where(estimated, 1, 1 - so_far / len(rounds))
+        growth = 1 + unseen / (len(periods) - np.where(estimated, so_far, earlier))
         weights = sampling.weights.copy()
-        growth = 1 + unseen / np.count_nonzero(~labelled)
         grown = own + (weights[labelled].to_numpy() - own).clip(0) * growth
         weights[labelled] = grown
         size = float(grown.sum() ** 2 / (grown @ grown))
