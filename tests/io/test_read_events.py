@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -186,3 +187,24 @@ def test_bad_xes(tmp_path, content, message):
     (tmp_path / "log.xes").write_text(content)
     with pytest.raises(InputError, match=message):
         read_events(tmp_path / "log.xes")
+
+
+def test_dates_in_six_digits_are_not_taken_for_numbers():
+    table = pd.DataFrame({"id": "p", "time": [202112, 202201], "event": "A"})
+    assert read_events(table).times.tolist() == [0, 31]
+    assert read_events(table, date_format="number").times.tolist() == [202112, 202201]
+    with pytest.raises(InputError, match="six digits"):
+        read_events(table.assign(time=[210324, 210401]), date_format="ymd")
+
+
+def test_a_stray_cell_far_away_is_refused_and_a_formatted_one_is_not(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("id", "time", "event"), ("p", 1, "A")]:
+        book.active.append(row)
+    book.active["XFD900000"].number_format = "0.00"
+    book.save(tmp_path / "events.xlsx")
+    assert list(read_events(tmp_path / "events.xlsx")) == [[("A", 1)]]
+    book.active["XFD900000"] = "x"
+    book.save(tmp_path / "events.xlsx")
+    with pytest.raises(InputError, match="XFD900000"):
+        read_events(tmp_path / "events.xlsx")

@@ -50,6 +50,7 @@ def as_times(column: Column, *, blank: bool = False) -> Floats | Dates:
     if column.origin.format.date_format == "number":
         return numbers
     dates = _serial(column, numbers)
+    dates = _six_digits(column, numbers) if dates is None else dates
     dates = compact_dates(column, numbers) if dates is None else dates
     return numbers if dates is None else _checked(column, dates, blank)
 
@@ -181,6 +182,23 @@ def compact_dates(column: Column, numbers: Floats) -> Dates | None:
     )
     text = pc.replace_substring_regex(text, r"^(\d{8})(\d\d)(\d\d)", r"\1 \2:\3")
     return _written(replace(column, values=pa.chunked_array([text])))
+
+
+def _six_digits(column: Column, numbers: Floats) -> Dates | None:
+    """Read 202103 as a month. As numbers, its differences would be no delays."""
+    present = ~np.isnan(numbers)
+    if ((numbers < 10_101) | (numbers > 999_999)).any() or (numbers % 1 > 0).any():
+        return None
+    years, months = np.divmod(numbers, 100)
+    if (
+        present.any()
+        and not ((years < 1900) | (years >= 2300) | (months < 1) | (months > 12)).any()
+    ):
+        column.note("months")
+        return (np.datetime64("0000-01") + (years * 12 + months - 1).astype("m8[M]")).astype(DATE)
+    if column.origin.format.date_format in _WORDS:
+        column.refuse(present, "{} is a date in six digits. Write it with its century: 2021-03-04.")
+    return None
 
 
 def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from decursus.errors import InputError
 from decursus.io.columns import Format, option
+from decursus.io.extent import check_extent
 from decursus.io.files import check_expansion, reading
 from decursus.io.header import HEADER_ROWS, Wanted, folded
 
@@ -194,6 +195,7 @@ def _sheets(path: Path, chosen: str | None) -> dict[str, list[list[Any]]]:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 check_expansion(path, size, sum(member.file_size for member in archive.infolist()))
+                check_extent(path, archive)
         try:
             with CalamineWorkbook.from_path(path) as book:
                 every = book.sheet_names

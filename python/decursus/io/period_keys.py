@@ -24,10 +24,6 @@ def as_periods(column: Column, *, blank: bool = False) -> NDArray[Any]:
         (np.floor(times) < times) | (np.abs(times) > 2**53),
         "{} is not a period number. Number the periods 0, 1, 2 and so on, or give their dates.",
     )
-    if column.origin.format.date_format != "number" and 190001 <= times.min() <= 229912:
-        years, months = np.divmod(times.astype(np.int64), 100)
-        if ((months >= 1) & (months <= 12)).all() and years.max() < 2300:
-            return ((years - 1970) * 12 + months - 1).astype(MONTH).astype(DATE)
     return times
 
 
