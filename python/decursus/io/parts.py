@@ -188,7 +188,7 @@ def _sheets(path: Path, chosen: str | None) -> dict[str, list[list[Any]]]:
         from python_calamine import CalamineError, CalamineWorkbook
     except ImportError:
         raise InputError(
-            f"Reading {path} needs an extra: pip install 'decursus[excel]'. Or save it as CSV."
+            f"Reading {path} needs a library: pip install python-calamine. Or save it as CSV."
         ) from None
     with reading(path):
         size = path.stat().st_size

@@ -87,7 +87,7 @@ def survival_by_cluster(
 def checked_landmark(cohort: Events, landmark: float | None) -> float:
     """Return the landmark, if the analysis can run at all: a check to make before clustering."""
     if find_spec("lifelines") is None:
-        raise InputError("Survival analysis needs lifelines: pip install 'decursus[survival]'.")
+        raise InputError("Survival analysis needs lifelines: pip install lifelines.")
     end = cohort.window[1]
     if landmark is None and np.isinf(end):
         raise InputError(
