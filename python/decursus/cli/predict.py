@@ -120,7 +120,7 @@ def _pathways(model: "PathwayClustering", cohort: "Events") -> "Outcome":
         "assignments.csv": table[["cluster", "distance"]],
         "clarity.csv": table[["clarity", "unknown_events"]],
     }
-    lines = _cluster_lines(model, census, cluster_totals(sizes.to_numpy("int64")))
+    lines = _cluster_lines(model, census, cluster_totals(sizes.to_numpy().astype("int64")))
     return assignment_results(model, by_patient, census), lines
 
 

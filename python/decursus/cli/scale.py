@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +67,7 @@ class ScaleOptions:
 def _connected(address: str) -> Iterator[Any]:
     try:
         from distributed import Client, KilledWorker
+        from distributed.client import ClosedClientError
     except ImportError:
         raise InputError("--scheduler needs an extra: pip install 'decursus[dask]'.") from None
     try:
@@ -79,6 +81,8 @@ def _connected(address: str) -> Iterator[Any]:
             print(f"Waiting for a worker to join {address}.", file=sys.stderr)
         try:
             yield client
+        except (CancelledError, ClosedClientError):
+            raise InputError(f"The scheduler at {address} stopped. Run again.") from None
         except KilledWorker:
             raise InputError(
                 "One task ended every worker that tried it. Give the workers at least 1 GB of "
