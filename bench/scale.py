@@ -1,7 +1,7 @@
 """National cohorts: time and memory of whole commands, in memory, in partitions and on Dask.
 
     python bench/scale.py million [RSCRIPT]   1,000,000 pathways from Parquet to a report
-    python bench/scale.py growth              10,000, 100,000 and 1,000,000 patients: cluster, predict
+    python bench/scale.py growth              cluster and predict, from 10,000 to 1,000,000
     python bench/scale.py capped              a folder that needs several times the memory cap
     python bench/scale.py phenotype           1,000,000 x 25 periods x 1,000 codes, in partitions
     python bench/scale.py dask                the same results on Dask, with a worker killed
