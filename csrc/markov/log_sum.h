@@ -31,10 +31,20 @@ inline Lanes polynomial(Lanes x, const double (&factors)[N]) {
 // exp(x) for x <= 0. It is 0 for NaN, and below a floor that keeps slow subnormals away.
 inline Lanes exp_of_negative(Lanes x) {
   constexpr double kFloor = -300, kRounder = 0x1.8p52 + 1023;
-  constexpr double kTaylor[] = {1.0,           1.0,            1.0 / 2,         1.0 / 6,
-                                1.0 / 24,      1.0 / 120,      1.0 / 720,       1.0 / 5040,
-                                1.0 / 40320,   1.0 / 362880,   1.0 / 3628800,   1.0 / 39916800,
-                                1.0 / 479001600, 1.0 / 6227020800};
+  constexpr double kTaylor[] = {1.0,
+                                1.0,
+                                1.0 / 2,
+                                1.0 / 6,
+                                1.0 / 24,
+                                1.0 / 120,
+                                1.0 / 720,
+                                1.0 / 5040,
+                                1.0 / 40320,
+                                1.0 / 362880,
+                                1.0 / 3628800,
+                                1.0 / 39916800,
+                                1.0 / 479001600,
+                                1.0 / 6227020800};
   const Lanes bounded = x > kFloor ? x : splat(kFloor);
   Lanes power = bounded * 1.4426950408889634 + kRounder;
   const Lanes halvings = power - kRounder;

@@ -2,10 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from decursus.cli import phenotype_results
-from decursus.cli.phenotype_results import RESULTS, fit_and_write
+from decursus.cli.phenotype_results import fit_and_write
 from decursus.datasets.phenotypes import simulate_phenotypes
 from decursus.io.periods import read_periods
+from decursus.outputs import phenotypes as phenotype_outputs
+from decursus.outputs.names import PHENOTYPING
 from decursus.phenotypes.metrics import auc
 from decursus.phenotypes.samgep import SAMGEP
 
@@ -19,7 +20,7 @@ def _in_scratch(tmp_path, monkeypatch):
 
 
 def test_table_gives_the_librarys_predictions(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(phenotype_results, "_ROWS_PER_PIECE", 300)
+    monkeypatch.setattr(phenotype_outputs, "_ROWS_PER_PIECE", 300)
     periods, _, embeddings = simulate_phenotypes(100, **SMALL)
     names = {"id": "ID", "period": "T", "label": "Y", "utilization": "H"}
     periods.to_frame().rename(columns=names).assign(junk=1).to_csv("periods.csv", index=False)
@@ -29,7 +30,7 @@ def test_table_gives_the_librarys_predictions(command, tmp_path, monkeypatch):
     assert (done.status, done.err) == (0, "")
     assert "100 patients (40 labelled)" in done.out
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted(
-        set(RESULTS) - OPTIONAL
+        set(PHENOTYPING) - OPTIONAL
     )
     same = read_periods("periods.csv", "ID", "T", "Y", utilization="H", ignore="junk")
     model = SAMGEP("paper", embeddings=embeddings, random_state=3).fit(same)

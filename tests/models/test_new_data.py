@@ -77,7 +77,5 @@ def test_a_phenotype_model_keeps_the_steps_of_its_events(tmp_path):
     periods = dc.make_periods(cohort, 15)
     treated = periods.to_frame()["oncology"] > 0
     model = dc.SAMGEP(cv=0).fit(periods.with_labels(treated.astype(int)))
-    loaded = reloaded(model, tmp_path, cohort=cohort)
+    loaded = reloaded(model, tmp_path)
     assert_frame_equal(loaded.predict(dc.read_like(loaded, TABLE)), model.predict(periods))
-    with pytest.warns(UserWarning, match="cohort=events"):
-        reloaded(model, tmp_path)

@@ -34,7 +34,7 @@ def test_small_counts_ids_and_rare_features_are_hidden(phenotyped, read):
     model = SAMGEP(cv=0).fit(periods)
     assert model.feature_importance_.loc["secret", "importance"] != 0
     attrition = History(counts=(Count("Read", 203, 9000),)).attrition()
-    words = read(phenotype_report(model, periods, attrition=attrition)).all
+    words = read(phenotype_report(model, replace(periods, attrition=attrition))).all
     for hidden in ("MRN", "secret", "203"):
         assert hidden not in words
     for shown in (

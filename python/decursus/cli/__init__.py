@@ -1,12 +1,11 @@
 """The `decursus` command. Each subcommand imports the library only when it runs."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
 from decursus._parallel import progress
+from decursus.cli import cluster, demo, describe, phenotype, predict, review
 from decursus.cli.terminal import progress_bar
 from decursus.errors import InputError
 
@@ -19,9 +18,15 @@ def _options() -> None:
     """Care pathways and phenotype dates from a table of dated events."""
 
 
-for _name in ("demo", "describe", "cluster", "phenotype", "review", "predict"):
-    if find_spec(f"decursus.cli.{_name}"):
-        app.command()(getattr(import_module(f"decursus.cli.{_name}"), _name))
+for _command in (
+    demo.demo,
+    describe.describe,
+    cluster.cluster,
+    phenotype.phenotype,
+    review.review,
+    predict.predict,
+):
+    app.command()(_command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,9 +5,6 @@ from typing import Annotated
 
 import typer
 
-from decursus.outputs.names import MODEL as MODEL
-from decursus.outputs.names import REPORT as REPORT
-
 Out = Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of all random draws.", metavar="N")]
 Jobs = Annotated[int | None, typer.Option(help="Threads. Default: every core.", metavar="N")]

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from decursus.cli import phenotype_results
 from decursus.cli.inputs import CohortOptions
-from decursus.cli.phenotype_results import _summary
 from decursus.cli.scale import ScaleOptions
 from decursus.cli.terminal import say, wrote
 
@@ -65,7 +65,7 @@ def phenotyped_in_partitions(
         **reading,
     )
     assert isinstance(run.sample, Periods)
-    _, *of_the_fit = _summary(run.model, replace(run.sample, notes=()))
+    _, *of_the_fit = phenotype_results.summary(run.model, replace(run.sample, notes=()))
     say(*phenotype_summary(run), *of_the_fit, wrote_files(run, out))
     return True
 

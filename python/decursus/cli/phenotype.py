@@ -9,14 +9,14 @@ import typer
 from decursus.cli.inputs import CohortOptions, spread
 from decursus.cli.options import Jobs, Out, Seed
 from decursus.cli.partitioned import phenotyped_in_partitions
-from decursus.cli.phenotype_results import RESULTS, fit_and_write
+from decursus.cli.phenotype_results import fit_and_write
 from decursus.cli.scale import ScaleOptions
 from decursus.cli.terminal import warnings_said
 from decursus.errors import InputError
+from decursus.outputs.names import PHENOTYPING
 
 if TYPE_CHECKING:
     from decursus.data.periods import Periods
-    from decursus.data.treatment import Treatment
 
 _FOR_TABLES = ("id", "time", "encoding", "date_format", "decimal", "sheet", "ignore_offsets")
 
@@ -60,11 +60,8 @@ class PeriodOptions:
         False
     )
 
-    def read(
-        self, data: Path, options: CohortOptions, need_labels: bool = True
-    ) -> "tuple[Periods, Treatment]":
-        """Read the periods and their labels. Also return what a saved model keeps of how."""
-        from decursus.data.treatment import Treatment
+    def read(self, data: Path, options: CohortOptions, need_labels: bool = True) -> "Periods":
+        """Read the periods and their labels."""
         from decursus.io.labels import read_labels
         from decursus.io.periods import make_periods, read_periods
 
@@ -81,15 +78,14 @@ class PeriodOptions:
             "unknown_patients": self.unknown_patients,
         }
         if self.period_length is not None:
-            cohort = options.cohort(data)
-            periods = make_periods(cohort, self.period_length, start=self.start, **shared)
-            return periods, Treatment.of(cohort)
+            return make_periods(
+                options.cohort(data), self.period_length, start=self.start, **shared
+            )
         label = self.label if self.labels or not need_labels else self.label or "label"
         period = self.period or "period"
         reading = {"id": id, "period": period, "label": label, **options.format}
         try:
-            periods = read_periods(data, ignore=self.ignore or (), **shared, **reading)
-            return periods, Treatment(reading)
+            return read_periods(data, ignore=self.ignore or (), **shared, **reading)
         except InputError as error:
             if f"has no column {period!r}" not in str(error):
                 raise
@@ -151,7 +147,7 @@ def phenotype(
     if (covariates is None) != (by is None):
         raise InputError("Curves by group need both --covariates FILE and --by COLUMN.")
     inputs = [data, *(source.labels or ()), embeddings, covariates, *options.files]
-    check_destination(out, RESULTS, inputs)
+    check_destination(out, PHENOTYPING, inputs)
     vectors = read_embeddings(embeddings, **options.format) if embeddings else None
     groups = None
     if covariates and by:
@@ -162,5 +158,4 @@ def phenotype(
         if not phenotyped_in_partitions(
             scale, data, source, options, out, inputs, groups, draws, **settings
         ):
-            periods, treatment = source.read(data, options)
-            fit_and_write(periods, out, inputs, treatment, groups, draws, **settings)
+            fit_and_write(source.read(data, options), out, inputs, groups, draws, **settings)

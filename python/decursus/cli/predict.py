@@ -143,5 +143,7 @@ def _cluster_lines(
 
 
 def _phenotype(model: "SAMGEP", periods: "Periods") -> "Outcome":
+    from decursus.outputs.phenotypes import prediction_results
+
     lines = [phenotype_results.sizes(model, periods), *periods.notes]
-    return phenotype_results.prediction_results(model, periods), lines
+    return prediction_results(model, periods) | {"curves.csv": model.curves(periods)}, lines

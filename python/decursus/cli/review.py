@@ -53,7 +53,7 @@ def review(
 
     inputs = [data, *(source.labels or ()), *options.files]
     check_destination(out, (), inputs)
-    periods, _ = source.read(data, options, need_labels=False)
+    periods = source.read(data, options, need_labels=False)
     with warnings_said():
         sheet = draw(
             periods,

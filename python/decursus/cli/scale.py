@@ -69,7 +69,7 @@ def _connected(address: str) -> Iterator[Any]:
         from distributed import Client, KilledWorker
         from distributed.client import ClosedClientError
     except ImportError:
-        raise InputError("--scheduler needs an extra: pip install 'decursus[dask]'.") from None
+        raise InputError("--scheduler needs Dask: pip install distributed.") from None
     try:
         client = Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
     except (OSError, ValueError):

@@ -13,6 +13,7 @@ from decursus._arrays import Bools, Floats, Ints, offsets_of, take_runs
 from decursus.data.period_clock import start_of
 from decursus.data.period_rules import PeriodRules
 from decursus.data.period_values import RowStack, log_counts, unlog_counts
+from decursus.data.treatment import Treatment
 from decursus.errors import InputError
 
 UNLABELLED = -1
@@ -44,6 +45,10 @@ class Periods:
     """The sampling weight, or 1 / probability, that each patient's labels came with, or NaN."""
     rounds: Ints | None = None
     """The round of review in which each patient was drawn, or 0."""
+    treatment: Treatment | None = None
+    """How the source was read, and the cohort steps of its events. A saved model keeps it."""
+    attrition: pd.DataFrame | None = None
+    """That of the events from which these periods, all of them, were made."""
 
     @classmethod
     def concat(cls, pieces: Iterable[Self]) -> Self:
@@ -62,6 +67,7 @@ class Periods:
             weights, rounds = map(np.concatenate, sampling)
         return replace(
             first,
+            attrition=None,
             ids=first.ids.append([piece.ids for piece in every[1:]]),
             offsets=offsets_of(np.concatenate([piece.lengths for piece in every])),
             values=values.finish(),
@@ -124,6 +130,7 @@ class Periods:
         rows, offsets = take_runs(self.offsets, chosen)
         return replace(
             self,
+            attrition=None,
             ids=self.ids[chosen],
             offsets=offsets,
             periods=self.periods[rows],

@@ -11,6 +11,7 @@ from decursus.data.labels import Labels
 from decursus.data.patterns import Patterns
 from decursus.data.period_rules import PeriodRules
 from decursus.data.periods import Periods
+from decursus.data.treatment import Treatment
 from decursus.errors import InputError
 from decursus.io.columns import Format
 from decursus.io.header import folded
@@ -70,7 +71,10 @@ def read_periods(
         if key not in required and folded(key) not in map(folded, ignored):
             optional.setdefault(key, key)
     batches = read_batches(source, required, optional, rest=True, format=Format(**format))
-    periods = replace(periods_of(batches, ignored, rules), onset=onset)
+    treatment = Treatment(
+        {"id": str(id), "period": str(period), "label": label and str(label), **format}
+    )
+    periods = replace(periods_of(batches, ignored, rules), onset=onset, treatment=treatment)
     if labels is None:
         return as_onset(periods) if onset else periods
     if not isinstance(labels, Labels):
@@ -113,7 +117,7 @@ def make_periods(
     if rules is None:
         if period_length is None:
             raise InputError("Give a period length: in days for dates, such as 30.")
-        return bin_events(
+        periods = bin_events(
             events,
             period_length,
             labels,
@@ -122,9 +126,10 @@ def make_periods(
             onset=onset,
             unknown_patients=unknown_patients,
         )
+        return replace(periods, treatment=Treatment.of(events), attrition=events.attrition)
     if rules.source != "events":
         raise InputError("The model's periods came from a ready table. Give one here too.")
-    periods = replace(bin_like(events, rules, labels), onset=onset)
+    periods = replace(bin_like(events, rules, labels), onset=onset, treatment=Treatment.of(events))
     if labels is None:
         return periods
     check_known(events.ids, labels, unknown_patients)

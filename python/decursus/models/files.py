@@ -4,8 +4,6 @@ import os
 import warnings
 from pathlib import Path
 
-from decursus.data.events import Events
-from decursus.data.treatment import Treatment
 from decursus.errors import InputError
 from decursus.io import model_file, records
 from decursus.io.results import write_results
@@ -18,18 +16,13 @@ Model = PathwayClustering | SAMGEP
 Saved = SavedPathways | SavedPhenotype
 
 
-def save(model: Model, path: str | os.PathLike[str], *, cohort: Events | None = None) -> None:
+def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to a file that holds no patient's id or sequence.
-
-    cohort: for a phenotype model whose periods were made from events, those events. The file
-        then keeps how they were read and their cohort steps, as a clustering's always does.
 
     An earlier model of that name is replaced, once the new one is whole. No other file is.
     """
     target = Path(path).expanduser()
-    if cohort is not None and not (isinstance(cohort, Events) and isinstance(model, SAMGEP)):
-        raise InputError("cohort= takes the Events from which a SAMGEP's periods were made.")
-    data = to_bytes(model, None if cohort is None else Treatment.of(cohort))
+    data = to_bytes(model)
     if target.suffix != ".decursus" and target.is_file() and target.stat().st_size:
         try:
             model_file.unpack(target)
@@ -46,15 +39,11 @@ def load(path: str | os.PathLike[str]) -> Model:
         return records.decode(content, Saved, arrays).estimator()
 
 
-def to_bytes(model: Model, treatment: Treatment | None = None) -> bytes:
-    """Return the file's bytes. `treatment` is that of a phenotype model's raw data."""
+def to_bytes(model: Model) -> bytes:
+    """Return the file's bytes."""
     if not isinstance(model, Model) or not hasattr(model, "model_"):
         raise InputError("Only a fitted PathwayClustering or SAMGEP can be saved. Call fit first.")
-    saved: Saved
-    if isinstance(model, SAMGEP):
-        saved = SavedPhenotype.of(model, treatment)
-    else:
-        saved = SavedPathways.of(model)
+    saved = SavedPhenotype.of(model) if isinstance(model, SAMGEP) else SavedPathways.of(model)
     arrays = bytearray()
     content = records.encode(saved, Saved, arrays)
     return model_file.pack(content, bytes(arrays))

@@ -39,7 +39,7 @@ def read_like(
 
     The other arguments are those of `read_events` or `read_periods`, and override the model's.
     """
-    treatment, settings = _treatment(model), reading_of(model) | reading
+    treatment, settings = treatment_of(model), reading_of(model) | reading
     if takes_table(model):
         if index_dates is not None or follow_up is not None or in_days:
             raise InputError(
@@ -77,12 +77,13 @@ def reading_of(model: Model) -> dict[str, Any]:
     """Return the reader's arguments that carry over to new data."""
     return {
         key: value
-        for key, value in _treatment(model).reading.items()
+        for key, value in treatment_of(model).reading.items()
         if key in _CARRIED_OVER or (key == "date_format" and value in _MEANINGS)
     }
 
 
-def _treatment(model: Model) -> Treatment:
+def treatment_of(model: Model) -> Treatment:
+    """Return what was done to the raw data of the fit."""
     if not isinstance(model, Model) or not hasattr(model, "model_"):
         raise InputError("Give a fitted model first, as from load, and then the data.")
     if not isinstance(model, SAMGEP):

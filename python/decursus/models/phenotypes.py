@@ -1,6 +1,5 @@
 """What a model file keeps of a phenotype model."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -29,18 +28,11 @@ class SavedPhenotype:
     feature_importance: pd.DataFrame
 
     @classmethod
-    def of(cls, fitted: SAMGEP, treatment: Treatment | None) -> Self:
+    def of(cls, fitted: SAMGEP) -> Self:
         """Return what is safe to keep."""
-        treatment = treatment or fitted.treatment_
-        if treatment is None and fitted.rules_.source == "events":
-            warnings.warn(
-                "The file will not say how the events were read, nor their cohort steps. To keep "
-                "those, pass the events: save(model, path, cohort=events).",
-                stacklevel=4,
-            )
         used = {name: getattr(fitted, name) for name in _USED}
         summaries = fitted.accuracy_, fitted.feature_importance_
-        return cls(plain_settings(fitted), used, fitted.model_, treatment, *summaries)
+        return cls(plain_settings(fitted), used, fitted.model_, fitted.treatment_, *summaries)
 
     def estimator(self) -> SAMGEP:
         """Return the fitted estimator, if the parts fit together."""

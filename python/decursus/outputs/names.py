@@ -11,6 +11,10 @@ CLUSTERING = (
     *("contrasts.csv", "baseline.csv", "discrepancy.csv", "survival.csv", "survival_curves.csv"),
     *(MODEL, REPORT),
 )
+PHENOTYPING = (
+    *("predictions.csv", "patients.csv", "curves.csv", "accuracy.csv", "features.csv"),
+    *("predicted_events.csv", "weights.csv", "group_curves.csv", "draws.csv", MODEL, REPORT),
+)
 PREDICTION = (
     *("assignments.csv", "clarity.csv", "attrition.csv", "unknown_types.csv"),
     *("predictions.csv", "patients.csv", "curves.csv", "predicted_events.csv"),

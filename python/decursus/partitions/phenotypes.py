@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from decursus._parallel import one_blas_thread
-from decursus.cli.phenotype_results import _CORRECTED, RESULTS
 from decursus.data.labels import Labels
 from decursus.data.patterns import Patterns
 from decursus.data.periods import Periods
@@ -20,8 +19,8 @@ from decursus.io.columns import Format
 from decursus.io.labels import read_labels
 from decursus.io.results import write_results
 from decursus.io.tables import Source
-from decursus.models.files import to_bytes
-from decursus.outputs.names import MODEL, REPORT
+from decursus.outputs.names import PHENOTYPING
+from decursus.outputs.phenotypes import fit_results
 from decursus.partitions.curves import Summing, whole_curves
 from decursus.partitions.event_periods import EventPeriods, among, gather_periods, labelled_ids
 from decursus.partitions.output import written
@@ -37,7 +36,6 @@ from decursus.phenotypes.samgep import SAMGEP
 from decursus.phenotypes.training import seed_of
 from decursus.phenotypes.validation import fit_folds
 from decursus.phenotypes.weighting import Sampling
-from decursus.report.phenotypes import phenotype_report
 
 # Drawn by the fit's own hashes, so that it mostly learns from the same patients as in memory.
 _SAMPLED, _VALUES_SAMPLED, _EVENTS_SAMPLED = 50_000, 6_000_000, 2_000_000
@@ -83,7 +81,7 @@ def phenotype_partitions(
     quota = Quota(seed, _SAMPLED, _VALUES_SAMPLED if period_length is None else _EVENTS_SAMPLED)
     quota = quota if sample_size is None else Quota.exactly(seed, sample_size)
     shared: dict[str, Any] = {"utilization": utilization, "onset": fitted.onset}
-    with working_in(out, RESULTS, inputs) as scratch:
+    with working_in(out, PHENOTYPING, inputs) as scratch:
         names = period_names(reading) if period_length is None else event_names(reading)
         folder, census = survey(source, names, reading, scratch, fitted.n_jobs), None
         reader: Reader
@@ -97,6 +95,7 @@ def phenotype_partitions(
             periods, unseen, found = gather_periods(folder, steps, quota, known, shared)
             reader = EventPeriods(found.recipe, periods.rules, known.ids)
             treatment, census = Treatment.of(found.sample), found.census
+        periods = replace(periods, treatment=treatment, attrition=None)
         group_codes(by, periods)
         _fit(fitted.set_params(onset=periods.onset), periods, unseen)
         with one_blas_thread():
@@ -112,8 +111,8 @@ def phenotype_partitions(
         with one_blas_thread():
             curves = whole_curves(periods, fitting, summing, sums, patients, fitted.n_jobs)
         notes = (*periods.notes, *_sample_note(periods, unseen))
-        periods = replace(periods, notes=(*notes, *fitted.sampling_.treatment(), _CORRECTED))
-        results = tables | _summaries(fitted, periods, patients, treatment, *curves)
+        periods = replace(periods, notes=notes)
+        results = tables | fit_results(fitted, periods, *curves, patients)
         results |= {"draws.csv": None} if not draws else {}
         write_results(out, results, inputs, fitted.n_jobs)
     return Run(fitted, written(results), patients, periods, totals, census, notes)
@@ -160,24 +159,3 @@ def _sample_note(periods: Periods, unseen: int) -> list[str]:
         f"{np.count_nonzero(~periods.labelled):,} others. The curves and counts are of everybody."
     )
     return [note] if unseen else []
-
-
-def _summaries(
-    model: SAMGEP,
-    periods: Periods,
-    patients: int,
-    treatment: Treatment,
-    curves: pd.DataFrame,
-    by_group: pd.DataFrame | None,
-) -> dict[str, Any]:
-    weights = model.sampling_.weights[periods.labelled]
-    shown = curves if by_group is None else by_group
-    return {
-        "curves.csv": curves,
-        "group_curves.csv": by_group,
-        "weights.csv": None if model.sampling_.source == "equal" else weights.to_frame(),
-        "features.csv": model.feature_importance_,
-        "accuracy.csv": model.accuracy_,
-        MODEL: to_bytes(model, treatment),
-        REPORT: phenotype_report(model, periods, curves=shown, patients=patients),
-    }

@@ -22,7 +22,7 @@ from decursus.io.partition import Partition
 from decursus.io.results import Result, write_results
 from decursus.io.tables import Source
 from decursus.models.files import Model
-from decursus.models.new_data import _treatment, read_like, reading_of, takes_table
+from decursus.models.new_data import read_like, reading_of, takes_table, treatment_of
 from decursus.outputs.names import PREDICTION, check_not_a_fit
 from decursus.outputs.pathways import assignment_results, cluster_totals, unknown_notes
 from decursus.partitions.cohort import Gathered, Recipe, gather_with
@@ -92,7 +92,7 @@ def predict_partitions(
             results, run = _of_table(model, folder, known, "label" in reading, scratch)
         else:
             options = tables | {"in_days": in_days}
-            recipe = _Replay(folder.settled, (), {}, _treatment(model), options)
+            recipe = _Replay(folder.settled, (), {}, treatment_of(model), options)
             start = model.rules_.start if isinstance(model, SAMGEP) else ()
             quota = Quota(0, _CHECKED, _EVENTS_CHECKED)
             found = gather_with(folder, recipe, quota, divider(start, known))

@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from decursus._parallel import one_blas_thread
-from decursus.cli.phenotype_results import prediction_results
 from decursus.data.periods import Periods
 from decursus.io.partition import Partition
 from decursus.io.results import Result
+from decursus.outputs.phenotypes import prediction_results
 from decursus.partitions.output import Parts, as_results
 from decursus.partitions.survey import Survey
 from decursus.phenotypes.samgep import SAMGEP
@@ -31,7 +31,7 @@ class _Job:
 
     def do(self, number: int, periods: Periods) -> tuple[dict[str, int], Any]:
         with one_blas_thread():
-            results = prediction_results(self.model, periods, curves=pd.DataFrame())
+            results = prediction_results(self.model, periods)
             results |= {f"{name}.csv": make(periods) for name, make in self.extras.items()}
             for table in self.tables:
                 rows = results[f"{table.folder.stem}.csv"]

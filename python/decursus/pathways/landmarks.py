@@ -32,7 +32,9 @@ def choose_landmarks(view: View, group: Group, seed: int) -> Sequences:
     """Return averages of small neighbourhoods of a laid-out group."""
     if view.sees == "repeats":
         codes = repeated_types(group)
-        return Sequences(group.sequences.n_types, np.arange(len(codes) + 1), np.zeros(len(codes)), codes)
+        return Sequences(
+            group.sequences.n_types, np.arange(len(codes) + 1), np.zeros(len(codes)), codes
+        )
     parts = [group.sequences.take([])]
     if len(group) >= 2 * _NEIGHBOURS:
         chances = group.weights / group.weights.sum()

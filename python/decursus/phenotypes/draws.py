@@ -8,19 +8,19 @@ from numpy.typing import NDArray
 
 from decursus._arrays import Bools, Floats
 from decursus._parallel import Jobs, run_blocks
+from decursus.data.ids import id_hashes
 from decursus.data.periods import Periods
 from decursus.phenotypes.cohort import Cohort, cut_by_rows
 from decursus.phenotypes.histories import count_episodes
 from decursus.phenotypes.mixture import Mixture
 from decursus.phenotypes.model import ROWS_PER_BLOCK, PhenotypeModel
-from decursus.phenotypes.training import id_hashes
 
 
 def draw_states(
     periods: Periods, models: Sequence[PhenotypeModel], seed: int, n_jobs: Jobs
 ) -> Bools:
     """Return draws x rows of states: one history from each model, true to the known labels."""
-    keys = id_hashes(periods, seed)
+    keys = id_hashes(periods.ids, seed)
 
     def work(patients: slice) -> Bools:
         cohort = models[0].features.cohort(periods, patients)

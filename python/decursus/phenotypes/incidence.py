@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from decursus._arrays import Bools, Floats, Ints
 from decursus._parallel import Jobs, run_blocks
-from decursus.data.ids import line_up
+from decursus.data.ids import id_hashes, line_up
 from decursus.data.periods import Periods
 from decursus.errors import InputError
 from decursus.phenotypes.cohort import cut_by_rows
@@ -17,7 +17,6 @@ from decursus.phenotypes.correction import Evidence, corrected
 from decursus.phenotypes.curves import TERMS, added_up, row_terms, sums_by
 from decursus.phenotypes.fitting import Fitting
 from decursus.phenotypes.model import ROWS_PER_BLOCK, PhenotypeModel
-from decursus.phenotypes.training import id_hashes
 
 _REFITS = 10
 _MOST_GROUPS = 50
@@ -80,7 +79,7 @@ def _predicted_sums(
 
     The errors are those of these models, so it is their predictions that the errors correct.
     """
-    folds = id_hashes(periods, seed) % np.uint64(len(models))
+    folds = id_hashes(periods.ids, seed) % np.uint64(len(models))
     blocks = []
     for group in np.unique(groups[unlabelled]):
         for fold, model in enumerate(models):

@@ -16,7 +16,6 @@ from decursus._parallel import Jobs, count_threads, one_blas_thread
 from decursus.data.events import Events
 from decursus.data.labelling import as_onset
 from decursus.data.periods import Periods
-from decursus.data.treatment import Treatment
 from decursus.errors import InputError
 from decursus.phenotypes import bridge, curves, draws, summaries
 from decursus.phenotypes.auto import AutoMethod
@@ -69,7 +68,7 @@ class SAMGEP(BaseEstimator):
     sampling_ : The `weights` that were used, and the `differences` of the labelled patients.
     onset_, penalty_, r_, alpha_ : The settings that were used.
     rules_ : How the periods were made. Pass them to the readers, to treat new data alike.
-    treatment_ : For a loaded model, how its raw data was read and its cohort steps, if known.
+    treatment_ : How the raw data was read and its cohort steps, if known.
     """
 
     def __init__(
@@ -126,7 +125,7 @@ class SAMGEP(BaseEstimator):
         self.sampling_, self._record = sampling, FitRecord.of(training, seed, folds)
         self.penalty_, self.alpha_ = model.penalty, model.alpha
         self.onset_, self.rules_ = onset, periods.rules
-        self.treatment_: Treatment | None = None
+        self.treatment_ = periods.treatment
         self.r_ = model.semisupervised.emissions.damping
         # A feature may have a flattened column and a plain one.
         weights = model.feature_weights.reshape(-1, len(model.features.names))
@@ -263,11 +262,11 @@ class SAMGEP(BaseEstimator):
         """Return the events with the predicted ones among them, ready for `around("onset")`."""
         return bridge.with_events(events, self.events(periods, onset=onset, relapse=relapse))
 
-    def save(self, path: str | PathLike[str], *, cohort: Events | None = None) -> None:
+    def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file that `load` reads. See `decursus.save`."""
         from decursus.models.files import save
 
-        save(self, path, cohort=cohort)
+        save(self, path)
 
     def _fitting(self, periods: Periods, remedy: str) -> tuple[Fitting, Bools]:
         """Gather the fit's data again, and say which patients it included."""

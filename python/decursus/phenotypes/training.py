@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from decursus._arrays import Floats, Ints
+from decursus.data.ids import id_hashes
 from decursus.data.labelling import as_onset
 from decursus.data.periods import Periods
 from decursus.data.weights import checked_weights
@@ -89,13 +90,7 @@ class Training:
 
 def shuffled(periods: Periods, seed: int) -> Ints:
     """Order patients by a hash of the id, so that neither row order nor labels can matter."""
-    return np.argsort(id_hashes(periods, seed), kind="stable")
-
-
-def id_hashes(periods: Periods, seed: int) -> NDArray[np.uint64]:
-    """Return a random number for each patient that depends only on the id and the seed."""
-    hashes = pd.util.hash_array(periods.ids.astype(str).to_numpy(dtype=object), categorize=False)
-    return pd.util.hash_array(hashes ^ np.uint64(seed))
+    return np.argsort(id_hashes(periods.ids, seed), kind="stable")
 
 
 def seed_of(random_state: int | None) -> int:

@@ -34,14 +34,12 @@ def phenotype_report(
     periods: Periods,
     *,
     curves: pd.DataFrame | None = None,
-    attrition: pd.DataFrame | None = None,
     patients: int | None = None,
 ) -> Page:
     """Return a self-contained HTML page about a model and the periods it was fitted to.
 
-    `curves` saves computing `model.curves(periods)` again. `attrition` is that of the events from
-    which the periods were made. `patients` is the cohort's size, where `periods` are only its
-    labelled patients and a sample of the rest.
+    `curves` saves computing `model.curves(periods)` again. `patients` is the cohort's size, where
+    `periods` are only its labelled patients and a sample of the rest.
     """
     if not hasattr(model, "feature_importance_"):
         raise InputError("Fit the model first: a report needs its accuracy and its features.")
@@ -70,7 +68,7 @@ def phenotype_report(
         intervals="cumulative_incidence_low" in curves,
         images=images,
         counts=pd.DataFrame(counts.items(), columns=["Cohort", "Number"]),
-        attrition=None if attrition is None else _attrition(attrition, parts),
+        attrition=None if periods.attrition is None else _attrition(periods.attrition, parts),
         notes=[_masked(note) for note in periods.notes],
         accuracy=None if model.accuracy_ is None else _accuracy_text(model.accuracy_),
         methods=" ".join(phenotype_methods(model, periods)),
