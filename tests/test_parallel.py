@@ -6,7 +6,13 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import decursus as dc
-from decursus._parallel import check_interrupted, one_blas_thread, run_blocks, run_tasks
+from decursus._parallel import (
+    check_interrupted,
+    one_blas_thread,
+    run_blocks,
+    run_tasks,
+    thread_pools,
+)
 from decursus.pathways import matrices
 
 
@@ -35,18 +41,14 @@ def test_a_failure_stops_the_blocks_that_are_running_and_starts_no_more():
     assert len(started) <= 3
 
 
-def test_overlapping_holders_restore_the_blas_threads():
-    def threads():
+def test_threads_inherit_the_blas_limit_and_it_is_then_restored():
+    def threads(_=None):
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
+    thread_pools()
+    before = threads()
     with one_blas_thread():
-        pass
-    before, first, second = threads(), one_blas_thread(), one_blas_thread()
-    first.__enter__()
-    second.__enter__()
-    first.__exit__(None, None, None)
-    assert set(threads()) == {1}
-    second.__exit__(None, None, None)
+        assert {count for found in run_blocks(threads, range(2), 2) for count in found} == {1}
     assert threads() == before
 
 

@@ -16,16 +16,11 @@ Aligner::Aligner(const Metric& metric, int32_t types)
       run_sweep_(DECURSUS_DISPATCH(run_sweep)),
       query_shares_(std::max(types, 1)) {}
 
-Sweep Aligner::prepare(const SequenceView& query, const Packed& packed) {
+void Aligner::load(const Packed& packed) {
   const Pack pack = packed.view();
   const size_t needed = 2 * (pack.columns + 1) * lanes_;
   if (table_.size() < needed) table_.resize(needed);
-  return {metric_, query, pack, table_.data(), query_shares_.data(), nullptr, nullptr, distances_};
-}
-
-const double* Aligner::distances(const SequenceView& query, const Packed& packed) {
-  run_sweep_(prepare(query, packed));
-  return distances_;
+  sweep_ = {metric_, {}, pack, table_.data(), query_shares_.data(), nullptr, nullptr, distances_};
 }
 
 void Aligner::align(const SequenceView& query, std::span<const SequenceView> sequences,
@@ -46,7 +41,9 @@ void Aligner::align(const SequenceView& query, std::span<const SequenceView> seq
     for (size_t lane = 0; lane < used; ++lane) group[lane] = sequences[order_[first + lane]];
     pack({group, used}, packed_);
 
-    Sweep sweep = prepare(query, packed_);
+    load(packed_);
+    Sweep sweep = sweep_;
+    sweep.query = query;
     const int64_t cells = find_windows_(sweep, windows_.data());
     if (cells > kMostTracedCells) {
       throw TooLongToAlign(

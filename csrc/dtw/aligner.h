@@ -41,20 +41,27 @@ class Aligner {
     packed.fill(sequences, lanes_, metric_);
   }
 
+  // Sets the pack that `distances` compares with, which must stay as it is meanwhile.
+  void load(const Packed& packed);
+
   // One distance per lane, valid until the next call.
-  const double* distances(const SequenceView& query, const Packed& packed);
+  const double* distances(const SequenceView& query) {
+    sweep_.query = query;
+    run_sweep_(sweep_);
+    return distances_;
+  }
 
   // A sequence at infinite distance has no matches.
   void align(const SequenceView& query, std::span<const SequenceView> sequences, Alignments& out);
 
  private:
-  Sweep prepare(const SequenceView& query, const Packed& packed);
   void backtrace(int lane, int64_t columns, std::vector<Match>& matches) const;
 
   const Metric metric_;
   const int lanes_;
   int64_t (*const find_windows_)(const Sweep&, Window*);
   void (*const run_sweep_)(const Sweep&);
+  Sweep sweep_{};
   AlignedDoubles table_;
   std::vector<double> query_shares_;
   std::vector<Window> windows_;

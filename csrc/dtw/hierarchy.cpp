@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "dtw/matrix.h"
 
@@ -58,11 +59,14 @@ void Hierarchy::pack(Group& group) {
   aligner_.pack({sequences, group.slots.size()}, group.packed);
 }
 
-// Packs like with like: mixtures cost more than single types, and short lanes wait for long ones.
+// Packs like with like: mixtures cost more than single types, short lanes wait for long ones, and
+// like times share a narrower window.
 void Hierarchy::regroup() {
   std::vector<int64_t> order = alive_;
   const auto kind = [&](int64_t slot) {
-    return std::pair(slots_[slot].sequence.entries != nullptr, slots_[slot].sequence.length);
+    const SequenceView& sequence = slots_[slot].sequence;
+    const double middle = sequence.length ? sequence.times[sequence.length / 2] : 0;
+    return std::tuple(sequence.entries != nullptr, sequence.length, middle);
   };
   std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return kind(a) < kind(b); });
   const size_t lanes = aligner_.lanes();
@@ -85,7 +89,8 @@ void Hierarchy::leave_group(int64_t slot) {
 void Hierarchy::measure_from(int64_t slot) {
   for (const Group& group : groups_) {
     if (group.slots.empty()) continue;
-    const double* distances = aligner_.distances(slots_[slot].sequence, group.packed);
+    aligner_.load(group.packed);
+    const double* distances = aligner_.distances(slots_[slot].sequence);
     for (size_t lane = 0; lane < group.slots.size(); ++lane) {
       const int64_t other = group.slots[lane];
       between(slot, other) = distances[lane];

@@ -28,6 +28,7 @@ void fill_tile(const Metric& metric, const Sequences& of_rows, std::span<const i
     SequenceView group[kMostLanes];
     for (size_t lane = 0; lane < used; ++lane) group[lane] = of_rows[rows[first + lane]];
     aligner.pack({group, used}, packed);
+    aligner.load(packed);
 
     const size_t end = triangle ? first + used - 1 : columns.size();
     for (size_t at = 0; at < end; ++at) {
@@ -40,7 +41,7 @@ void fill_tile(const Metric& metric, const Sequences& of_rows, std::span<const i
         __builtin_prefetch(cells[lane], 1);
 #endif
       }
-      const double* distances = aligner.distances(of_columns[columns[at]], packed);
+      const double* distances = aligner.distances(of_columns[columns[at]]);
       for (size_t lane = from; lane < used; ++lane) *cells[lane] = distances[lane];
     }
   }

@@ -10,7 +10,7 @@ Metric make_metric(double time_scale, double drop_cost, double max_gap, double t
   // Larger refunds would swamp the digits of the match costs.
   const bool prepaid = drop_cost <= 1e3;
   const double reach = max_gap < paying ? max_gap : paying;
-  return {time_scale, drop_cost, type_weight, band, reach, gap_applies, prepaid};
+  return {time_scale, drop_cost, type_weight, band, 1 / time_scale, reach, gap_applies, prepaid};
 }
 
 }  // namespace decursus

@@ -13,6 +13,7 @@ inline constexpr int64_t kNoBand = INT64_MAX;
 struct Metric {
   double time_scale, drop_cost, type_weight;
   int64_t band;
+  double per_time;   // 1 / time_scale
   double reach;      // no longer delay is allowed, or cheaper than two drops
   bool gap_applies;  // a longer delay could pay, so it must be forbidden cell by cell
   bool prepaid;      // see sweep_kernel.cpp

@@ -112,7 +112,7 @@ void recur(const Sweep& sweep) {
   const double drop_cost = sweep.metric.drop_cost;
   const Lanes drop = splat(drop_cost), never = splat(kInfinity),
               reaches = splat(sweep.metric.reach);
-  const Lanes per_time = splat(1 / sweep.metric.time_scale);
+  const Lanes per_time = splat(sweep.metric.per_time);
   const auto dropped = [drop](Lanes cost) { return kPrepaid ? cost : cost + drop; };
   const auto refunded = [drop](Lanes cost) { return kPrepaid ? cost - drop : cost; };
   // One row of D and of K, interleaved. Column -1 is the empty prefix.

@@ -13,7 +13,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
@@ -33,8 +33,6 @@ Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 _worker = threading.local()
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
 
 
 def is_cluster(n_jobs: object) -> bool:
@@ -93,17 +91,12 @@ def check_interrupted() -> None:
         raise KeyboardInterrupt
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Keep BLAS on one thread: its sums would depend on the cores, and it would crowd our own."""
-    # The limit is the whole process's, so the last of overlapping holders restores the first's.
-    with _blas_lock:
-        _blas_limits.append(thread_pools().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Keep BLAS on one thread: its sums would depend on the cores, and it would crowd our own.
+
+    Hold it around work that is handed to threads, since only one thread can set OpenBLAS's limit.
+    """
+    return thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from decursus._arrays import Bools, Floats, Ints
-from decursus._parallel import Jobs, one_blas_thread
+from decursus._parallel import Jobs
 from decursus.data.events import Events
 from decursus.data.ids import match_ids
 from decursus.data.weights import checked_weights
@@ -139,8 +139,7 @@ def _assign(
     if not len(cohort):
         return np.zeros((2, count))
     own = None if weights is None else _weights_of(cohort, weights)
-    with one_blas_thread():
-        table = rule.assign(cohort, n_jobs)
+    table = rule.assign(cohort, n_jobs)
     drafts.write(number, [table.reset_index()])
     return np.array([np.bincount(table["cluster"] - 1, each, count) for each in (None, own)], float)
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from decursus._parallel import one_blas_thread
 from decursus.data.labels import Labels
 from decursus.data.patterns import Patterns
 from decursus.data.periods import Periods
@@ -98,18 +97,16 @@ def phenotype_partitions(
         periods = replace(periods, treatment=treatment, attrition=None)
         group_codes(by, periods)
         _fit(fitted.set_params(onset=periods.onset), periods, unseen)
-        with one_blas_thread():
-            fitting, _ = fitted._fitting(periods, "")
-            labelled = fitting.training.labelled
-            folds = fitted._record.folds or fit_folds(fitting.method, labelled, 5, fitted.n_jobs)
-            refits = fitting.bootstrap(draws, fitted.n_jobs)[1] if draws else []
+        fitting, _ = fitted._fitting(periods, "")
+        labelled = fitting.training.labelled
+        folds = fitted._record.folds or fit_folds(fitting.method, labelled, 5, fitted.n_jobs)
+        refits = fitting.bootstrap(draws, fitted.n_jobs)[1] if draws else []
         summing = Summing(folds, fitting.seed, by)
         extras = {"draws": partial(_draws, refits, seed // 2)} if draws else {}
         held = periods.take(among(periods.ids, labelled_ids(known)))
         tables, totals, sums = predict_all(fitted, folder, reader, held, scratch, summing, extras)
         patients = len(periods) + unseen
-        with one_blas_thread():
-            curves = whole_curves(periods, fitting, summing, sums, patients, fitted.n_jobs)
+        curves = whole_curves(periods, fitting, summing, sums, patients, fitted.n_jobs)
         notes = (*periods.notes, *_sample_note(periods, unseen))
         periods = replace(periods, notes=notes)
         results = tables | fit_results(fitted, periods, *curves, patients)
@@ -129,8 +126,7 @@ def as_labels(labels: Labels | Source | None, reading: Mapping[str, Any]) -> Lab
 def _fit(model: SAMGEP, periods: Periods, unseen: int) -> None:
     """Fit with weights by which the labelled stand for the whole cohort, not for the sample."""
     model._check_settings()
-    with one_blas_thread():
-        sampling = Sampling.of(periods, None, model.weighting, seed_of(model.random_state))
+    sampling = Sampling.of(periods, None, model.weighting, seed_of(model.random_state))
     labelled = periods.labelled
     if unseen and sampling.source != "equal":
         recorded, rounds = (values[labelled] for values in periods.sampling)

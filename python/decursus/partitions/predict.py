@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from decursus._arrays import Ints
-from decursus._parallel import Jobs, one_blas_thread
+from decursus._parallel import Jobs
 from decursus.data.events import Events
 from decursus.data.labels import Labels
 from decursus.data.periods import Periods
@@ -124,8 +124,7 @@ def _assign(
     """Return the patients with events of unknown types, then those of each cluster."""
     cohort, sums = recipe.treat(recipe.read(task[1])), np.zeros(len(rule.numbers) + 1, np.int64)
     if len(cohort):
-        with one_blas_thread():
-            table = rule.assign(cohort, jobs).reset_index()
+        table = rule.assign(cohort, jobs).reset_index()
         parts[0].write(task[0], [table[["id", "cluster", "distance"]]])
         parts[1].write(task[0], [table[["id", "clarity", "unknown_events"]]])
         sums += np.bincount(table["cluster"], minlength=len(sums))

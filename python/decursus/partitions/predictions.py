@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from decursus._parallel import one_blas_thread
 from decursus.data.periods import Periods
 from decursus.io.partition import Partition
 from decursus.io.results import Result
@@ -30,15 +29,14 @@ class _Job:
     extras: Mapping[str, Callable[[Periods], pd.DataFrame]]
 
     def do(self, number: int, periods: Periods) -> tuple[dict[str, int], Any]:
-        with one_blas_thread():
-            results = prediction_results(self.model, periods)
-            results |= {f"{name}.csv": make(periods) for name, make in self.extras.items()}
-            for table in self.tables:
-                rows = results[f"{table.folder.stem}.csv"]
-                table.write(number, [rows] if isinstance(rows, pd.DataFrame) else rows)
-            sizes = len(periods), int(periods.labelled.sum()), len(periods.periods)
-            counts = dict(zip(("patients", "labelled", "periods"), sizes, strict=True))
-            return counts, self.summarise(periods)
+        results = prediction_results(self.model, periods)
+        results |= {f"{name}.csv": make(periods) for name, make in self.extras.items()}
+        for table in self.tables:
+            rows = results[f"{table.folder.stem}.csv"]
+            table.write(number, [rows] if isinstance(rows, pd.DataFrame) else rows)
+        sizes = len(periods), int(periods.labelled.sum()), len(periods.periods)
+        counts = dict(zip(("patients", "labelled", "periods"), sizes, strict=True))
+        return counts, self.summarise(periods)
 
 
 def predict_all(

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 import pandas as pd
 
+from decursus._parallel import one_blas_thread
 from decursus.data.census import Census
 from decursus.data.events import Events
 from decursus.data.periods import Periods
@@ -38,7 +39,7 @@ class Run(Generic[Model]):
 def working_in(
     out: str | os.PathLike[str], results: Iterable[str], inputs: list[Source]
 ) -> Iterator[Path]:
-    """Check that `out` can take the results, and yield a scratch folder inside it."""
+    """Check that `out` can take the results, yield a scratch folder in it, and hold BLAS back."""
     check_destination(out, results, inputs)
-    with scratch_in(out) as scratch:
+    with scratch_in(out) as scratch, one_blas_thread():
         yield scratch
