@@ -178,6 +178,12 @@ def buried(rng):
     return [0.4, 0.35, 0.25], patient
 
 
+def stays(rng):
+    """The same stays within 30 days of surgery, where one patient in ten has a stray visit."""
+    shares, whole = buried(rng)
+    return shares, lambda cluster: [event for event in whole(cluster) if 0 <= event[1] <= 30]
+
+
 def one_pathway(rng):
     """No clusters: one template, with noise."""
     return mutated(rng, [1.0])
@@ -207,7 +213,7 @@ CLUSTERED = {
     family.__name__: family
     for family in (
         *(repeated, long_records, many_types, mutated, unequal),
-        *(outliers, heavy_tails, waits, unaligned, short, sessions, buried),
+        *(outliers, heavy_tails, waits, unaligned, short, sessions, buried, stays),
     )
 }
 UNCLUSTERED = {

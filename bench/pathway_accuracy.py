@@ -1,6 +1,6 @@
 """How well the default clustering finds planted pathways, untuned.
 
-    python bench/pathway_accuracy.py SHARED [SEEDS]
+    python bench/pathway_accuracy.py SHARED [FAMILY...]
 
 SHARED holds cohorts/planted.py. Every figure is a mean over cohorts of 1,000 patients.
 """
@@ -17,6 +17,7 @@ from families import CLUSTERED, UNCLUSTERED, invented, planted, planted_module
 from harness import check, finish
 
 PATIENTS = 1000
+SEEDS = 10
 TARGETS = {"easy": 0.99, "medium": 0.95, "hard": 0.75, "order": 0.97}
 
 
@@ -38,11 +39,12 @@ def is_invariant(events, model) -> bool:
     return bool((other.labels_ == model.assignments_["cluster"][other.assignments_.index]).all())
 
 
-def main(shared: Path, seeds: range) -> None:
+def main(shared: Path, chosen_families: list[str]) -> None:
     makers = {name: partial(planted, shared, name) for name in TARGETS}
     makers |= {name: partial(invented, name) for name in CLUSTERED | UNCLUSTERED}
-    for name, make in makers.items():
-        cohorts = [make(PATIENTS, seed) for seed in seeds]
+    for name in chosen_families or makers:
+        make = makers[name]
+        cohorts = [make(PATIENTS, seed) for seed in range(SEEDS)]
         fits = [(dc.PathwayClustering(len(set(t))).fit(events), events, t) for events, t in cohorts]
         if name not in UNCLUSTERED:
             score = np.mean([adjusted_rand_score(truth, fit.labels_) for fit, _, truth in fits])
@@ -61,5 +63,5 @@ def main(shared: Path, seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), range(int(sys.argv[2]) if len(sys.argv) > 2 else 10))
+    main(Path(sys.argv[1]), sys.argv[2:])
     finish()

@@ -42,7 +42,8 @@ class Cloud:
         self.mean = self.weights @ points
         centred = points - self.mean
         covariance = (centred.T * self.weights) @ centred
-        ridge = _RIDGE * covariance.diagonal().mean() or 1.0
+        self.variance = float(covariance.trace()) or 1.0
+        ridge = _RIDGE * self.variance / len(covariance)
         lower = np.linalg.cholesky(covariance + ridge * np.eye(len(covariance)))
         self.whitening = np.linalg.inv(lower).T
         self.points = np.ascontiguousarray((centred @ self.whitening).T)

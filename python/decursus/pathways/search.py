@@ -39,12 +39,18 @@ class Search:
     def _rating(self, mixture: Mixture) -> float:
         """Likelihood alone would set apart the few who miss one event, or halve a wide cluster.
 
-        The entropy of the sizes counts against the first, and the silhouette against the second.
+        The entropy of the sizes and the variance explained count against the first, and the
+        silhouette against the second.
         """
         if not mixture.is_full:
             return -100.0 + len(np.unique(mixture.labels)) / len(mixture.shares)
-        silhouette = silhouette_between_centres(self.points, self.cloud.weights, mixture.labels)
-        return mixture.gain + 0.55 * entr(mixture.shares).sum() + 2 * silhouette
+        cloud = self.cloud
+        silhouette = silhouette_between_centres(self.points, cloud.weights, mixture.labels)
+        membership = (mixture.labels == np.arange(len(mixture.shares))[:, None]) * cloud.weights
+        shares = membership.sum(axis=1)
+        between = shares @ ((membership @ self.points / shares[:, None] - cloud.mean) ** 2).sum(1)
+        explained = between / cloud.variance
+        return mixture.gain + entr(mixture.shares).sum() + 4 * silhouette + 2 * explained
 
 
 class _Space:
