@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score, euclidean_distances
 
 from decursus._arrays import Floats, Ints
-from decursus.pathways.embedding import Embedding, embed, linear_rule
+from decursus.pathways.embedding import Embedding, embed, linear_rule, side_by_side
 from decursus.pathways.landmarks import FEWEST_TO_AVERAGE
 from decursus.pathways.matching import Group
 from decursus.pathways.mixture import Cloud, Mixture
@@ -29,7 +29,7 @@ class Automatic(Method):
         super().__init__(group, settings)
         self.own_landmarks = len(group) < FEWEST_TO_AVERAGE
         self.embeddings = embed(group, settings, own_landmarks=self.own_landmarks)
-        self.points = _side_by_side(self.embeddings)
+        self.points = side_by_side(self.embeddings)
         self.weights = group.weights * _trust(self.points, group)
         self.cloud = Cloud(self.points, self.weights)
         sample = np.random.default_rng(settings.seed).permutation(len(group))[:_SEARCHED]
@@ -40,9 +40,10 @@ class Automatic(Method):
         """Return the best mixture that the search finds."""
         mixture, embeddings, points = self._search(n_clusters), self.embeddings, self.points
         if n_clusters > 1 and len(useful := self._useful(mixture)) < len(embeddings):
-            simpler = Cloud(_side_by_side(useful), self.weights).fit(mixture.labels, n_clusters)
+            fewer = side_by_side(useful)
+            simpler = Cloud(fewer, self.weights).fit(mixture.labels, n_clusters)
             if simpler.is_full:
-                mixture, embeddings, points = simpler, useful, _side_by_side(useful)
+                mixture, embeddings, points = simpler, useful, fewer
         scores = points @ mixture.slopes + mixture.intercepts
         likeliest, clarity = most_probable(scores)
         labels = without_empty_clusters(likeliest, -clarity, n_clusters)
@@ -87,10 +88,6 @@ class Automatic(Method):
         if self.settings.metric.time_scale is not None:
             return view
         return replace(view, metric=replace(view.metric, time_scale=2 * view.metric.scale))
-
-
-def _side_by_side(embeddings: list[Embedding]) -> Floats:
-    return np.hstack([each.points for each in embeddings])
 
 
 def _trust(points: Floats, group: Group) -> Floats:

@@ -50,6 +50,11 @@ def embed(
     return list(run_blocks(embed_in, views, settings.n_jobs, "Comparing pathways"))
 
 
+def side_by_side(embeddings: list[Embedding]) -> Floats:
+    """Return the points of all the embeddings, in the order that `linear_rule` expects."""
+    return np.hstack([each.points for each in embeddings])
+
+
 def linear_rule(embeddings: list[Embedding], slopes: Floats, intercepts: Floats) -> LandmarkRule:
     """Restate scores that are linear in the embeddings' points, side by side, for new patients."""
     parts = np.split(slopes, np.cumsum([len(each.shift) for each in embeddings])[:-1])

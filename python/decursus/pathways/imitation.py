@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from decursus._arrays import Ints
-from decursus.pathways.embedding import Embedding, embed, linear_rule
+from decursus.pathways.embedding import Embedding, embed, linear_rule, side_by_side
 from decursus.pathways.matching import Group
 from decursus.pathways.partition import Settings
 from decursus.pathways.rules import LandmarkRule
@@ -26,7 +26,7 @@ def imitate(group: Group, labels: Ints, settings: Settings) -> LandmarkRule:
     embeddings: list[Embedding] = []
     for done in range(_ROUNDS):
         embeddings += embed(group, replace(settings, seed=settings.seed + 10 * done), None)
-        points = np.hstack([each.points for each in embeddings])
+        points = side_by_side(embeddings)
         # Its advice, on many classes or on iterations, is for us: the agreement is what counts.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             model = LogisticRegression(C=10_000 if done else 100, max_iter=1000).fit(points, labels)

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from decursus._arrays import Codes, Floats, owners
-from decursus._parallel import Jobs
 from decursus.pathways import matrices
 from decursus.pathways.matching import Group
 from decursus.pathways.metric import DropDTW
@@ -84,7 +83,7 @@ class View:
         gap = None if gap is None else gap / scale + 1.5 * _GRID
         return replace(self.metric, time_scale=1.0, max_gap=gap)
 
-    def similarities(self, rows: Sequences, columns: Sequences, n_jobs: Jobs = 1) -> Floats:
+    def similarities(self, rows: Sequences, columns: Sequences) -> Floats:
         """For laid-out sequences, return what matching saves over dropping, scaled like a cosine.
 
         The scaling keeps a long record from standing out for its length alone. For repeats,
@@ -93,7 +92,7 @@ class View:
         if self.sees == "repeats":
             return np.sqrt(rows.counts_of(columns.codes))
         metric = self.grid_metric
-        saved = matrices.rectangular(metric.compiled(), rows, columns, n_jobs)
+        saved = matrices.rectangular(metric.compiled(), rows, columns)
         drop = min(metric.drop_cost, 1.0)
         np.subtract(drop * rows.lengths[:, None], saved, out=saved)
         saved += drop * columns.lengths
