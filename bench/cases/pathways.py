@@ -1,0 +1,203 @@
+"""Distances, clustering and the description of clusters. The DTW peers see only the times."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from dtaidistance import dtw
+from lifelines import CoxPHFitter, KaplanMeierFitter
+from lifelines.statistics import multivariate_logrank_test
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+from tslearn.barycenters import dtw_barycenter_averaging
+from tslearn.clustering import TimeSeriesKMeans
+from tslearn.utils import to_time_series_dataset
+
+import decursus as dc
+from cases import scripts, table
+from cases.inputs import EVENTS, LONG, SHORT, SMALL, TIES, TYPES, K
+from decursus.pathways.sequences import Sequences
+
+
+def series(events):
+    return np.split(events.times.copy(), events.offsets[1:-1])
+
+
+def matrix(events, **options):
+    return dtw.distance_matrix_fast(
+        series(events), compact=True, parallel=False, use_pruning=False, **options
+    )
+
+
+def to_first(events, count):
+    return matrix(events, block=((0, count), (0, len(events))))
+
+
+def times_of(pair):
+    return [np.array([time for _, time in sequence]) for sequence in pair]
+
+
+def ward(d):
+    return hierarchy.fcluster(hierarchy.linkage(matrix(d.few), "ward"), K, "maxclust")
+
+
+def fit(cohort, n_clusters=K, **settings):
+    return lambda d: dc.PathwayClustering(n_clusters, **settings).fit(getattr(d, cohort))
+
+
+case = table(EVENTS, "dtaidistance", most=1)
+case(
+    "DropDTW.distance",
+    lambda d: d.metric.distance(*d.pair),
+    lambda d: dtw.distance_fast(*times_of(d.pair), use_pruning=False),
+    most=1.5,  # The events' names must be coded too.
+)
+case(
+    "DropDTW.align",
+    lambda d: d.metric.align(*d.pair),
+    lambda d: dtw.warping_path_fast(*times_of(d.pair)),
+    most=2,  # And both sequences are given back, sorted.
+)
+case("DropDTW.pdist", lambda d: d.metric.pdist(d.few), lambda d: matrix(d.few), most=0.25)
+case(
+    "DropDTW.cdist",
+    lambda d: d.metric.cdist(d.cohort, d.cohort.take(range(K))),
+    lambda d: to_first(d.cohort, K),
+    most=0.5,
+)
+case(
+    "PathwayClustering.predict",
+    lambda d: d.model.predict(d.cohort),
+    lambda d: to_first(d.cohort, K),
+    most=2,  # Every patient meets K averages in up to two views.
+    also=("PathwayClustering.assign",),
+)
+
+# These also average and describe each cluster, which on small data outweighs the matrix.
+case = table((SHORT, LONG, TYPES, TIES), "dtaidistance and SciPy's Ward", most=1)
+case("PathwayClustering.fit (ward)", fit("few", method="ward"), ward)
+case("PathwayClustering.fit (kmedoids)", fit("few", method="kmedoids"), ward)
+case("PathwayClustering.fit (hierarchical)", fit("few", method="hierarchical"), ward, most=2)
+
+case = table(EVENTS, "tslearn", most=0.2)
+case(
+    "average",
+    lambda d: dc.average(d.fewer, d.metric),
+    lambda d: dtw_barycenter_averaging(series(d.fewer), max_iter=5),
+)
+case(
+    "PathwayClustering.fit (kmeans)",
+    fit("fewer", method="kmeans", n_init=1),
+    lambda d: TimeSeriesKMeans(K, max_iter=3, metric="dtw", max_iter_barycenter=3).fit(
+        to_time_series_dataset(series(d.fewer))
+    ),
+)
+case(
+    "PathwayClustering.cut",
+    lambda d: d.tree.cut(K),
+    lambda d: dtw_barycenter_averaging(series(d.few)[:1600], max_iter=1),
+    on=(SMALL, TIES),
+    most=1,
+)
+
+# The default tries several views and time scales, where the baseline is given its bins.
+case = table(EVENTS, "KMeans on binned counts", most=5)
+case("PathwayClustering.fit", fit("cohort"), lambda d: scripts.kmeans(d.frame, [K]))
+case(
+    "PathwayClustering.fit (choosing k)",
+    fit("cohort", "auto"),
+    lambda d: scripts.kmeans(d.frame, range(2, 11)),
+    on=(SMALL, TYPES),
+)
+
+
+def fit_sample(d):
+    model = dc.PathwayClustering(K)
+    model.fit_sample(d.cohort)
+    return model.recount(np.arange(1, K + 1), np.ones(K))
+
+
+case(
+    "PathwayClustering.fit_sample",
+    fit_sample,
+    lambda d: scripts.kmeans(d.frame, [K]),
+    on=(SMALL,),
+    also=("PathwayClustering.recount",),
+)
+
+case = table(EVENTS, "pandas", most=1)
+case(
+    "DropDTW.scaled_to",
+    lambda d: dc.DropDTW().scaled_to(d.cohort),
+    lambda d: d.frame.groupby("event", observed=True)["time"].quantile([0.25, 0.75]),
+)
+case(
+    "DropDTW.from_paper_rule (and the like)",
+    lambda d: dc.DropDTW.from_paper_rule(7, 16).completed(Sequences).unmixed().compiled(),
+    lambda d: [replace(d.metric) for _ in range(4)],
+    on=(SMALL,),
+    against="four copies",
+    also=("DropDTW.completed", "DropDTW.unmixed", "DropDTW.compiled"),
+)
+
+
+def contrasts(d):
+    """Presence, repeats and first times, but not order."""
+    by_patient = d.labelled.groupby(["cluster", "event", "id"], observed=True)["time"]
+    own = by_patient.agg(["min", "size"])
+    own["rank"] = own.groupby("event", observed=True)["min"].rank()
+    return own.groupby(["cluster", "event"], observed=True).agg(["size", "mean", "median"])
+
+
+def baseline(d):
+    groups = d.people.groupby(d.model.labels_)
+    ages = groups["age"].agg(["count", "mean", "std"]), groups["age"].quantile([0.25, 0.5, 0.75])
+    return ages, groups["sex"].value_counts(), groups["site"].value_counts()
+
+
+def permuted(d, permutations=199):
+    distances, rng = squareform(matrix(d.few)), np.random.default_rng(0)
+    groups = pd.get_dummies(d.people["sex"][: len(d.few)]).to_numpy(float)
+    shuffled = np.hstack([rng.permutation(groups) for _ in range(permutations)])
+    return (shuffled * (distances @ shuffled)).sum(axis=0)
+
+
+def lifelines(d):
+    data = d.outcomes.assign(cluster=d.model.labels_)
+    for _, own in data.groupby("cluster"):
+        KaplanMeierFitter().fit(own["time"], own["event"])
+    CoxPHFitter().fit(pd.get_dummies(data, columns=["cluster"], drop_first=True), "time", "event")
+    return multivariate_logrank_test(data["time"], data["cluster"], data["event"])
+
+
+def survival(d, **options):
+    return dc.survival_by_cluster(
+        d.cohort, d.model.labels_, d.outcomes["time"], d.outcomes["event"], **options
+    )
+
+
+case(
+    "distinguishing_events",
+    lambda d: dc.distinguishing_events(d.cohort, d.model.labels_),
+    contrasts,
+)
+case(
+    "contrasts_in_words",
+    lambda d: dc.contrasts_in_words(d.contrasts),
+    lambda d: d.contrasts.groupby("cluster", observed=False)["contrast"].agg(" ".join),
+    on=(SMALL, TYPES),
+    most=2,
+)
+case(
+    "baseline_table",
+    lambda d: dc.baseline_table(d.cohort, d.model.labels_, d.people),
+    baseline,
+    on=(SMALL, SHORT),
+)
+case(
+    "discrepancy_test",
+    lambda d: dc.discrepancy_test(d.few, d.people["sex"], d.metric, n_permutations=199),
+    permuted,
+    against="dtaidistance and NumPy",
+)
+case("survival_by_cluster", survival, lifelines, on=(SMALL, SHORT), against="lifelines", most=1.2)

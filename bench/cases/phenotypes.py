@@ -1,0 +1,154 @@
+"""Periods and SAMGEP, against pandas, scikit-learn and hmmlearn."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import decursus as dc
+from cases import scripts, table
+from cases.inputs import FEW_PERIODS, PERIODS, SHORT_PERIODS, WIDE_PERIODS
+
+
+def peer_fit(d):
+    return scripts.fit_hmm(d.periods.values, d.periods.labels, d.periods.lengths)
+
+
+peer = cache(peer_fit)
+
+
+def posteriors(d):
+    projection, hmm = peer(d)
+    found = hmm.predict_proba(projection.transform(d.periods.values), d.periods.lengths)
+    return d.frame[["id", "period"]].assign(probability=found[:, 1])
+
+
+def viterbi(d):
+    projection, hmm = peer(d)
+    return hmm.predict(projection.transform(d.periods.values), d.periods.lengths)
+
+
+def by_period(d):
+    return posteriors(d).groupby("period")["probability"].mean()
+
+
+def halves(periods):
+    return np.array_split(np.arange(len(periods)), 2)
+
+
+def as_sparse(frame):
+    frame = frame.sort_values(["id", "period"])
+    return sparse.csr_array(frame.iloc[:, 4:].to_numpy()).log1p()
+
+
+def drawn_counts(d):
+    rng, values = d.rng("counts"), d.periods.values
+    if d.shape.distribution == "sparse":
+        return sparse.random_array(
+            values.shape, density=values.nnz / np.prod(values.shape), rng=rng
+        )
+    return sparse.csr_array(np.floor(rng.lognormal(-1, 1, values.shape))).log1p()
+
+
+case = table(PERIODS, "pandas and SciPy", most=2)
+case(
+    "read_periods (CSV)",
+    lambda d: dc.read_periods(d.file("frame.csv")),
+    lambda d: as_sparse(pd.read_csv(d.file("frame.csv"))),
+    on=(FEW_PERIODS, SHORT_PERIODS),
+)
+case(
+    "read_periods (Parquet)",
+    lambda d: dc.read_periods(d.file("frame.parquet")),
+    lambda d: as_sparse(pd.read_parquet(d.file("frame.parquet"))),
+)
+case(
+    "read_embeddings",
+    lambda d: dc.read_embeddings(d.file("embeddings.csv")),
+    lambda d: pd.read_csv(d.file("embeddings.csv"), index_col=0),
+    on=(FEW_PERIODS, WIDE_PERIODS),
+    most=4,  # As for the other side tables.
+)
+# The baseline draws the counts alone: no states, no correlation in time.
+case("simulate_phenotypes", lambda d: d.simulate(), drawn_counts, most=4)
+case(
+    "Periods.to_frame",
+    lambda d: d.periods.to_frame(),
+    lambda d: pd.DataFrame(d.periods.values.expm1().toarray()),
+)
+case(
+    "Periods.take",
+    lambda d: d.periods.take(halves(d.periods)[1]),
+    lambda d: d.periods.values[d.frame["id"].isin(halves(d.periods)[1]).to_numpy()],
+)
+case(
+    "Periods.concat",
+    lambda d: dc.Periods.concat(map(d.periods.take, halves(d.periods))),
+    lambda d: sparse.vstack(
+        [d.periods.values[d.frame["id"].isin(half).to_numpy()] for half in halves(d.periods)]
+    ),
+)
+case("Periods.with_counts", lambda d: d.periods.with_counts(()), lambda d: d.periods.values.expm1())
+case = table((FEW_PERIODS, SHORT_PERIODS), "pandas", most=2)
+case(
+    "Periods.with_labels",
+    lambda d: d.periods.with_labels(d.simulated.truth),
+    lambda d: pd.Series(d.simulated.truth).isin([-1, 0, 1]).all(),
+)
+case(
+    "Periods.start_times",
+    lambda d: d.periods.start_times(d.frame["id"], d.frame["period"]),
+    lambda d: d.frame["id"].map(pd.Series(0.0, d.periods.ids)) + d.frame["period"],
+)
+
+# SAMGEP also cross-validates its whole fit, five times over, and bootstraps the metrics.
+case = table(PERIODS, "SVD, LogisticRegressionCV, hmmlearn", most=3)
+case("SAMGEP.fit", lambda d: dc.SAMGEP().fit(d.periods), peer_fit, also=("SAMGEP.prepare",))
+case("SAMGEP.fit (paper)", lambda d: dc.SAMGEP("paper").fit(d.periods), peer_fit)
+case("review", lambda d: dc.review(d.periods, 10), lambda d: (peer_fit(d), posteriors(d)), most=1)
+case(
+    "SAMGEP.draws (3, refitted)",
+    lambda d: d.model.draws(d.periods, 3),
+    lambda d: (peer_fit(d), posteriors(d)),
+    on=(FEW_PERIODS, WIDE_PERIODS),
+)
+
+case = table(PERIODS, "hmmlearn", most=1)
+case("SAMGEP.predict", lambda d: d.model.predict(d.periods), posteriors)
+case("SAMGEP.episodes", lambda d: d.model.episodes(d.periods), viterbi)
+case("SAMGEP.curves", lambda d: d.model.curves(d.periods), by_period)
+case(
+    "SAMGEP.patients",
+    lambda d: d.model.patients(d.periods),
+    lambda d: posteriors(d).groupby("id")["probability"].agg(["max", "idxmax", "sum"]),
+)
+case("SAMGEP.events", lambda d: d.model.events(d.periods), lambda d: (posteriors(d), viterbi(d)))
+case(
+    "SAMGEP.add_events",
+    lambda d: d.model.add_events(d.events, d.periods),
+    lambda d: (posteriors(d), viterbi(d), d.events.to_frame().sort_values(["id", "time"])),
+    on=(FEW_PERIODS, WIDE_PERIODS),
+)
+case(
+    "SAMGEP.draws (20)",
+    lambda d: d.model.draws(d.periods, 20, refit=False),
+    lambda d: d.rng("draws").random((20, len(d.frame))) < posteriors(d)["probability"].to_numpy(),
+    most=2,  # Each draw depends on the period before.
+)
+# The intervals take the labelled patients' errors through five folds.
+case("SAMGEP.corrected_curves", lambda d: d.model.corrected_curves(d.periods), by_period, most=5)
+
+
+def pickled(d):
+    held = peer(d), d.model.feature_importance_, d.model.accuracy_
+    (d.folder / "model.pickle").write_bytes(pickle.dumps(held))
+    return pickle.loads((d.folder / "model.pickle").read_bytes())
+
+
+table((FEW_PERIODS, WIDE_PERIODS), "pickle", most=20)(
+    "SAMGEP.save (then load)",
+    lambda d: d.model.save(d.file("model.decursus")) or dc.load(d.file("model.decursus")),
+    pickled,
+)

@@ -1,0 +1,116 @@
+"""Every public function and subcommand, against a peer or a stated baseline in the same run.
+
+    python bench/everything.py [NAME...] [--seed N] [--scale X] [--growth]
+
+A NAME chooses the cases whose title holds it, such as `plot.`, `DropDTW` or `: ties`. Each figure
+is our CPU time over the baseline's. A quick call is timed in a Python loop.
+"""
+
+import argparse
+import inspect
+import os
+import resource
+import tempfile
+import time
+import tracemalloc
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import decursus as dc
+from cases import CASES, commands, events, pathways, phenotypes, plots  # noqa: F401
+from decursus.cli import app
+from harness import check, finish, seconds
+
+SHORTEST_TIMING, ENOUGH_ONCE = 0.01, 0.15
+# Sorting, and the step from the caches to memory, add to a factor of ten.
+MOST_GROWTH = {"time": 20, "memory": 12}
+
+
+def cpu_clock():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def cpu(work):
+    """Return the CPU seconds of a call, after one that has built its inputs and filled caches."""
+    work()
+    if (once := seconds(work, 1, cpu_clock)) > ENOUGH_ONCE:
+        return once
+    calls = int(SHORTEST_TIMING / once) + 1
+    return min(once, seconds(lambda: [work() for _ in range(calls)], 2, cpu_clock) / calls)
+
+
+def allocated(work):
+    """Return the peak bytes of Python and NumPy. Those of Arrow and of the kernels are not seen."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def public_names():
+    yield from (f"decursus {command.callback.__name__}" for command in app.registered_commands)
+    for name in dc.__all__:
+        if inspect.isfunction(owner := getattr(dc, name)):
+            yield name
+            continue
+        home = owner.__name__ if inspect.ismodule(owner) else "decursus"
+        for member, value in inspect.getmembers(owner, inspect.isroutine):
+            if not member.startswith("_") and (getattr(value, "__module__", "") or "").startswith(
+                home
+            ):
+                yield f"{name}.{member}"
+
+
+def against_baseline(title, case, data):
+    ours, theirs = (cpu(partial(work, data)) for work in (case.ours, case.baseline))
+    check(f"{title:<44}{ours * 1e3:>9.4g} ms / {case.against}", ours / theirs, most=case.most)
+
+
+def growth(title, case, *inputs):
+    for name, measure in (("time", cpu), ("memory", allocated)):
+        small, large = (measure(partial(case.ours, data)) for data in inputs)
+        size = f"{large * 1e3:.4g} ms" if name == "time" else f"{large / 1e6:.4g} MB"
+        check(f"{title:<44}{size:>12} / at a tenth", large / small, most=MOST_GROWTH[name])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--seed", type=int, default=np.random.default_rng().integers(10**9))
+    parser.add_argument("--scale", type=float, default=1, help="a factor on the patients")
+    parser.add_argument(
+        "--growth", action="store_true", help="compare each large input with a tenth of it instead"
+    )
+    given = parser.parse_args()
+    titled = [
+        (f"{case.name}: {shape.name}", case, shape) for case in CASES for shape in case.shapes
+    ]
+    chosen = [each for each in titled if any(name in each[0] for name in given.names or [""])]
+    if not chosen:
+        parser.error("No case has such a title.")
+    print(f"--seed {given.seed}")
+    untimed = sorted(set(public_names()) - {name for case in CASES for name in case.covers})
+    check(" ".join(["Public names with no case", *untimed]), len(untimed), most=0)
+
+    os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+
+        @cache
+        def data(shape, scale):
+            return shape.draw(given.seed, scale, Path(tempfile.mkdtemp(dir=folder)))
+
+        for title, case, shape in chosen:
+            if not given.growth:
+                against_baseline(title, case, data(shape, given.scale))
+            elif shape.name != "small":
+                growth(title, case, data(shape, given.scale / 10), data(shape, given.scale))
+    finish()
+
+
+if __name__ == "__main__":
+    main()
