@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from decursus.data import ordering
-from decursus.data.period_rules import PeriodRules
 from decursus.errors import InputError
 from decursus.io.events import read_events
 from decursus.io.periods import make_periods, read_periods
@@ -67,7 +64,7 @@ def test_new_events_follow_the_saved_rules():
     old = events((1, 5, "b"), (1, 6, "visit"), (1, 20, "a"), (1, 21, "visit"), (1, 22, "visit"))
     periods = make_periods(old, 10, start="b", utilization="visit")
     assert periods.utilization == pytest.approx(np.log1p([1.5]))
-    rules = PeriodRules.from_dict(json.loads(json.dumps(periods.rules.to_dict())))
+    rules = periods.rules
     pd.testing.assert_frame_equal(make_periods(old, rules=rules).to_frame(), periods.to_frame())
     new = make_periods(events((9, 0, "a"), (9, 100, "b"), (9, 111, "x")), rules=rules)
     assert new.features == ("b", "a")

@@ -145,3 +145,17 @@ def test_bad_settings(options, message):
 def test_unknown_rules(rule):
     with pytest.raises(InputError, match="not a cohort rule"):
         apply_rules(dated(p="A0"), [rule])
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"step": "group", "groups": "a"},
+        {"step": "align", "index": [1]},
+        {"step": "keep", "types": "AB"},
+        {"step": "window", "before": "9", "after": None},
+    ],
+)
+def test_a_rule_with_a_setting_of_the_wrong_type(rule):
+    with pytest.raises(InputError, match="not a cohort rule"):
+        apply_rules(Events.from_sequences([[("A", 0)]]), [rule])

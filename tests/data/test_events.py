@@ -86,3 +86,9 @@ def test_dates_convert_both_ways():
     assert events.take([1]).to_dates([0], [1]).tolist() == [datetime(2400, 1, 2)]
     with pytest.raises(InputError, match="times are dates, but the other table's are numbers"):
         events.to_times([0], [5])
+
+
+@pytest.mark.parametrize("sequence", [["A1", "B2"], [("A", 10**400)]])
+def test_what_is_no_list_of_pairs(sequence):
+    with pytest.raises(InputError, match="list of"):
+        Events.from_sequences([sequence])

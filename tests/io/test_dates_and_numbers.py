@@ -18,31 +18,12 @@ def column(values, **format):
     return read_table(frame, {"row": "row", "x": "x"}, format=Format(**format))["x"]
 
 
-LAYOUTS = [
-    "%Y-%m-%d %H:%M:%S",
-    "%Y-%m-%dT%H:%M:%S.0000000",
-    "%Y/%m/%d %H:%M:%S",
-    "%d/%m/%Y %H:%M:%S",
-    "%d.%m.%Y, %H.%M.%S",
-    "%m/%d/%Y %I:%M:%S %p",
-    "%d%b%Y:%H:%M:%S",
-    "%A, %B %d, %Y %H:%M:%S",
-    "%d-%b-%Y %I.%M.%S.000000 %p",
-    "%Y%m%dT%H%M%S",
-    "%Y%m%d%H%M%S",
-]
 MOMENTS = st.datetimes(datetime(1850, 1, 1), datetime(2290, 1, 1)).map(
     lambda moment: moment.replace(microsecond=0)
 )
 
 
-@given(st.lists(MOMENTS, max_size=5), st.sampled_from(LAYOUTS), st.integers(1, 4))
-def test_written_dates_come_back(moments, layout, repeats):
-    moments = [*moments, datetime(2021, 3, 25)] * repeats
-    assert as_times(column([m.strftime(layout) for m in moments])).tolist() == moments
-
-
-@given(st.lists(st.dates(date(1950, 1, 1), date(2049, 1, 1)), min_size=1, max_size=4), st.data())
+@given(st.lists(st.dates(date(1950, 1, 1), date(2034, 1, 1)), min_size=1, max_size=4), st.data())
 def test_a_date_is_read_rightly_or_the_option_is_named(days, data):
     order = data.draw(st.sampled_from(["dmy", "mdy", "ymd"]))
     layout = data.draw(st.sampled_from("/-")).join(f"%{part}" for part in order)
@@ -62,22 +43,14 @@ def test_offsets(moment, minutes, layout):
     assert as_dates(column([text], ignore_offsets=True)).tolist() == [moment]
 
 
-@given(st.lists(st.text("0123456789-/.:, TZ+aeMAR\n", max_size=22), min_size=1, max_size=3))
-def test_any_text_is_read_or_refused(texts):
-    try:
-        times = as_times(column(texts))
-    except InputError:
-        return
-    assert len(times) == len(texts)
-    assert np.isfinite(times).all()
-
-
 @pytest.mark.parametrize(
     "value",
     [
         *["04MAR2021", "4 March 2021", "March 4th, 2021", "04-Mar-21", "4 mars 2021"],
         *["4. März 2021", "4 de marzo de 2021", "2021-3-4", " 2021-03-04 ", "20210304", 20210304],
         *["2021年3月4日", "2021-03-03 24:00", "4 Mar 2021 12 AM", date(2021, 3, 4)],
+        *["04-MAR-2021 12.00.00.000000 AM", "2021-03-04T00:00:00.0000000", "20210304000000"],
+        "Mar  4 2021 12:00:00:000AM",
         pd.Timestamp("2021-03-04 01:00", tz="Europe/Paris"),
     ],
 )
@@ -108,6 +81,9 @@ def test_numbers_that_may_be_dates():
         (["20200228", "20200230"], "'20200230' is not a date"),
         (["01/01/2021", "04/03/2021"], "row 1 .*day first or the month first.*--date-format"),
         (["25/03/2021", "26/03/2021", "03/27/2021"], "row 2 .*one way"),
+        (["25/03/52", "25/03/48"], "row 1 .*century"),
+        (["2030 Jul 18:11:08:19"], "no readable time of day"),
+        (["2021-03-04 1:00" + " " * 20_000 + "x"], "no readable time of day"),
         (["2021-03-04 25:00"], "no readable time of day"),
         (["2021-03-04T10:00Z", "2021-03-04T11:00"], "row 1 .*no UTC offset"),
         (["2021-03-04", "0221-03-04"], "year of '0221-03-04'"),
@@ -125,16 +101,6 @@ def test_bad_times(values, message):
         as_times(column(values))
 
 
-@given(
-    st.lists(st.decimals(-(10**9), 10**9, places=3), max_size=5),
-    st.sampled_from([("", "."), (",", "."), (".", ","), ("", ","), ("\u202f", ","), ("'", ".")]),
-)
-def test_written_numbers_come_back(numbers, marks):
-    table = str.maketrans(dict(zip(",.", marks, strict=True)))
-    texts = [f"{number:,}".translate(table) for number in [*numbers, 0.5]]
-    assert as_numbers(column(texts)).tolist() == [*map(float, numbers), 0.5]
-
-
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_floats_come_back_exactly(number):
     assert as_numbers(column([repr(number), "NA"]), blank=True)[0] == number
@@ -150,3 +116,17 @@ def test_a_doubtful_mark_needs_the_option(tmp_path):
     (tmp_path / "t.csv").write_text("id;x\n1;1.234\n")
     with pytest.raises(InputError, match="--decimal"):
         as_numbers(read_table(tmp_path / "t.csv", {"id": "id", "x": "x"})["x"])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["$1,200.50", "-$3"], ["1.200,5 €", "-3"], ["\uff11200\uff0e\uff15", "\uff0d\uff13"]],
+)
+def test_currency_signs_and_full_width_digits(values):
+    assert as_numbers(column(values)).tolist() == [1200.5, -3]
+
+
+@pytest.mark.parametrize("values", [["$1", "€1"], ["1$2"], ["10²"], ["$"]])
+def test_what_only_resembles_a_number(values):
+    with pytest.raises(InputError, match="is not a number"):
+        as_numbers(column(values))

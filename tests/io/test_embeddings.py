@@ -21,6 +21,7 @@ def read(tmp_path):
         "code,name,a,b\n250.10,diabetes,0.5,1\n250.1,,-2,3\n",
         ",a,b\n250.10,0.5,1\n250.1,-2,3\n",
         ",feature,a,b\n0,250.10,0.5,1\n1,250.1,-2,3\n",
+        "feature,a,b\n250.10,0.5,1\n250.1,-2,3\nTotal,-1.5,4\n",
         "Vectors\n\na;b;Feature\n0,5;1;250.10\n-2;3;250.1\n",
     ],
 )
@@ -36,8 +37,14 @@ def test_names_stay_as_typed(read, text):
         ("feature,a\nx,1\nx,2\n", "'x' has more than one vector"),
         ("feature,a,b\nx,1,\n", "missing"),
         ("x,0.5,-0.1\ny,0.2,0.3\n", "no header"),
+        ("x,0.5,-1\ny,0.2,0.3\n", "no header"),
     ],
 )
 def test_bad_tables(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_a_repeated_remark_and_the_word_total(read):
+    vectors = read("feature,kind,0\na,word,1\nb,word,2\ntotal,word,-1\n")
+    assert vectors.to_dict() == {"0": {"a": 1, "b": 2, "total": -1}}

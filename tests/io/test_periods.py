@@ -1,10 +1,7 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from decursus.data.period_rules import PeriodRules
 from decursus.data.periods import Periods
 from decursus.datasets.phenotypes import simulate_phenotypes
 from decursus.errors import InputError
@@ -56,7 +53,7 @@ def test_utilization_ignored_columns_and_flags(read):
     text = "Unnamed: 0,id,period,H,Site,smoker\n0,a,0,1,x,yes\n1,a,1,4,x,no\n2,b,0,,y,\n"
     periods = read(text, utilization="h", ignore="site")
     assert periods.features == ("smoker",)
-    np.testing.assert_allclose(periods.utilization, np.log1p([2.5, 2.5]))
+    np.testing.assert_allclose(periods.utilization, np.log1p([2.5, 0]))
     np.testing.assert_array_equal(periods.to_frame()["smoker"], [1, 0, np.nan])
 
 
@@ -85,7 +82,7 @@ def test_dates_on_no_common_grid_are_refused():
 
 
 def test_new_data_follows_the_saved_rules(read):
-    rules = PeriodRules.from_dict(json.loads(json.dumps(read(CLEAN).rules.to_dict())))
+    rules = read(CLEAN).rules
     text = "id,period,LAB,note,icd\nx,0,3,hello,0.5\n"
     new = read(text, rules=rules)
     assert new.features == ("icd", "lab")
@@ -103,6 +100,17 @@ def test_columns_of_words_are_left_out_and_named(read):
     periods = read("id,period,sex,a,Remarks\np,0,F,1,\nq,0,M,2,seen 2 times\n")
     assert periods.features == ("a",)
     assert periods.notes == ("Columns left out, as they hold only text: sex, Remarks.",)
+
+
+def test_blank_utilization_depends_on_no_other_patient(read):
+    alone = "id,period,utilization,a\np,0,,3\np,1,,0\np,2,,\np,3,,1\n"
+    for text in (alone, f"{alone}q,0,9,1\n"):
+        assert read(text).utilization[0] == np.log1p(0.5)
+        assert "utilization is all blank" in read(text).notes[0]
+
+
+def test_a_row_of_totals_is_left_out(read):
+    assert list(read("id,period,label,a\np,0,1,0.5\np,1,1,1\nTotal,,2,1.5\n").ids) == ["p"]
 
 
 def test_negative_utilization(read):
@@ -129,7 +137,7 @@ def test_long_and_extreme():
         ("p,,0,1", {}, "missing"),
         (",1,0,1", {}, "id is blank"),
         ("p,1,2,1", {}, "not 0/1"),
-        ("p,1,0,1\nTotal,1,0,1", {}, "row of totals"),
+        ("Total,1,0,1", {}, "only totals"),
         ("p,0,0,1\np,1,0,high", {}, "'high' is not a number.*--ignore"),
         ("p,1,0,inf", {}, "not finite"),
         ("p,1,0,1\np,9999999,0,1", {}, "Patient p spans 9,999,999 periods"),

@@ -2,6 +2,7 @@ import gzip
 import itertools
 import json
 import time
+import zipfile
 from datetime import datetime
 
 import numpy as np
@@ -177,6 +178,7 @@ def test_xes(tmp_path):
         (XES[:-20], "not valid XML"),
         (XES.replace('key="concept:name" value="C"', ""), "line 8, column 'concept:name'"),
         ("<log><event/></log>", "in no trace"),
+        ("<log><trace><trace/></trace></log>", "not directly in the log"),
         ("<log/>", "has no events"),
         ("<log>" + "<list>" * 200, "nested"),
         ('<log a="' + "x" * 14_000_000, "over the limit"),
@@ -208,3 +210,11 @@ def test_a_stray_cell_far_away_is_refused_and_a_formatted_one_is_not(tmp_path):
     book.save(tmp_path / "events.xlsx")
     with pytest.raises(InputError, match="XFD900000"):
         read_events(tmp_path / "events.xlsx")
+    with (
+        zipfile.ZipFile(tmp_path / "events.xlsx") as source,
+        zipfile.ZipFile(tmp_path / "unstated.xlsx", "w") as copy,
+    ):
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b"A1:XFD900000", b"A1"))
+    with pytest.raises(InputError, match="XFD900000"):
+        read_events(tmp_path / "unstated.xlsx")

@@ -6,7 +6,8 @@ import pytest
 from decursus import InputError
 from decursus.data.ids import line_up, match_ids
 from decursus.io.covariates import read_covariates
-from decursus.io.side_tables import read_dates, read_groups
+from decursus.io.labels import read_labels
+from decursus.io.side_tables import read_dates, read_groups, read_weights
 
 
 def test_covariates_are_typed_and_line_up(tmp_path):
@@ -85,3 +86,33 @@ def test_groups():
     assert read_groups({"Code": ["C50*", "x"], "Group": ["breast", ""]}) == {"C50*": "breast"}
     with pytest.raises(InputError, match="already in another group"):
         read_groups({"code": ["a", "a"], "group": ["x", "y"]})
+
+
+@pytest.mark.parametrize("total", ["Total", "GRAND TOTAL:", "Gesamtergebnis", "Sum"])
+def test_a_row_of_totals_is_no_patient(total):
+    ids = ["SUM", "b", total]
+    for read in (read_covariates, read_dates, read_weights):
+        assert list(read({"id": ids, "weight": [1, 2, 3]}).index) == ["SUM", "b"]
+    assert list(read_labels({"id": ids, "label": [1, 1, 2]}).ids) == ["SUM", "b"]
+    assert list(read_groups({"code": ids, "group": ["x", "y", "2"]})) == ["SUM", "b"]
+    assert list(read_groups({"code": ids, "group": ["x", "y", "lab"]})) == ids
+
+
+@pytest.mark.parametrize(
+    ("written", "values"),
+    [
+        (["$1200.50", "$8", ""], [1200.5, 8]),
+        (["\uff16\uff13", "\uff17\uff11", "NA"], [63, 71]),
+        (["70,5 kg", "81 kg", "NA"], [70.5, 81]),
+        ([f"{n}%" for n in range(10)], list(range(10))),
+        (["10 mg", "20 mg"], ["10 mg", "20 mg"]),
+    ],
+)
+def test_measurements_are_not_taken_for_categories(written, values):
+    frame = read_covariates({"id": range(len(written)), "x": written})
+    assert frame["x"].dropna().tolist() == values
+
+
+def test_a_probability_too_small_to_invert():
+    with pytest.raises(InputError, match="not above 0"):
+        read_labels({"id": [1], "label": [1], "sampling_probability": [1e-320]})

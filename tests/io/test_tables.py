@@ -8,12 +8,14 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
 from decursus import InputError
 from decursus.io import files, parts, text
 from decursus.io.columns import Format, as_flags, as_ids, as_text
+from decursus.io.csv_writer import csv_blocks
 from decursus.io.numbers import as_numbers
 from decursus.io.tables import read_batches, read_table
 
@@ -222,9 +224,67 @@ def test_limit_on_expansion(saved, monkeypatch):
 
 
 def test_flags():
-    written = ["1", "0", "Yes", " no", "TRUE", "f", "1.0", "", "NA", "?"]
+    written = ["1", "0", "Yes", " no", "TRUE", "f", "1E+00", "", "NA", "?"]
     table = read_table({"n": range(10), "y": written}, {"n": "n", "y": "y"})
     assert as_flags(table["y"]).tolist() == [1, 0, 1, 0, 1, 0, 1, -1, -1, -1]
     assert as_flags(read_table({"y": [True, False]}, {"y": "y"})["y"]).tolist() == [1, 0]
     with pytest.raises(InputError, match="'2' is not 0/1"):
         as_flags(read_table({"y": [1, 2]}, {"y": "y"})["y"])
+
+
+def test_names_that_look_alike_are_one(saved):
+    path = saved("id,value,code\n1,0,caf\xe9 noir\n1,0,cafe\u0301\xa0noir\n")
+    assert [code for _, _, code in rows(path)] == ["caf\xe9 noir"] * 2
+
+
+def test_ids_come_back_from_results(saved):
+    written = b"".join(csv_blocks([FRAME.assign(id=["-x1", "=y", "'z"])]))
+    assert [id for id, _, _ in rows(saved(written))] == ["-x1", "=y", "'z"]
+
+
+def test_linked_folders_are_read_once(tmp_path):
+    for name, part in {"all/a": FRAME[:1], "elsewhere": FRAME[1:]}.items():
+        (tmp_path / name).mkdir(parents=True)
+        part.to_parquet(tmp_path / name / "0.parquet")
+    for name, target in {"b": "elsewhere", "latest": "all/a", "loop": "all"}.items():
+        (tmp_path / "all" / name).symlink_to(tmp_path / target)
+    assert rows(tmp_path / "all") == ROWS
+    (tmp_path / "all/lost.parquet").symlink_to(tmp_path / "lost")
+    with pytest.raises(InputError, match=r"lost\.parquet does not exist"):
+        rows(tmp_path / "all")
+
+
+def test_an_archive_with_a_password(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr("t.csv", CLEAN)
+        archive.infolist()[0].flag_bits |= 1
+    with pytest.raises(InputError, match="password"):
+        rows(tmp_path / "t.zip")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *["a\0b", CLEAN * 100, "~no such user/t.csv"],
+        FRAME.assign(value=np.ones(3, ">i4")),
+        FRAME.assign(code=pd.Series(["\ud800"] * 3, dtype=object)),
+        pa.table({"id": [1], "value": [1], "code": pa.array([[2**31 - 1]], pa.list_(pa.date32()))}),
+    ],
+    ids=range(6),
+)
+def test_odd_sources_are_refused(source):
+    with pytest.raises(InputError):
+        rows(source)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda text: text.cast(pa.json_()),
+        lambda text: text.cast(pa.binary_view()),
+        pc.run_end_encode,
+    ],
+)
+def test_other_arrow_layouts(convert):
+    table = pa.table({"id": convert(pa.array(list(FRAME["id"]))), **FRAME[["value", "code"]]})
+    assert rows(table) == ROWS

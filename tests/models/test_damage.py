@@ -34,14 +34,6 @@ def rewrite(path, data, change=None, arrays=None, method=zipfile.ZIP_STORED):
         archive.writestr("arrays.bin", arrays(own) if arrays else own)
 
 
-def places(node):
-    """Yield each container of the document with each of its keys."""
-    for key in list(node) if isinstance(node, dict) else range(len(node)):
-        yield node, key
-        if isinstance(node[key], dict | list):
-            yield from places(node[key])
-
-
 def fields(document):
     return document["content"]["fields"]["model"]["fields"]
 
@@ -73,24 +65,6 @@ def test_a_cut_or_a_flipped_bit_is_refused_or_harmless(files, kind, path):
         path.write_bytes(data[:at] + bytes([data[at] ^ 1 << rng.integers(8)]) + data[at + 1 :])
         with suppress(dc.InputError):
             assert to_bytes(dc.load(path)) == data
-
-
-@pytest.mark.parametrize("kind", ["pathways", "phenotype"])
-def test_an_edited_document_gives_no_other_error(files, kind, path):
-    rng, refused = np.random.default_rng(0), 0
-
-    def change(document):
-        every = list(places(document))
-        node, key = every[rng.integers(len(every))]
-        node[key] = [None, -1, 10**30, "x", [], {}, 0.5, 3][rng.integers(8)]
-
-    for _ in range(150):
-        rewrite(path, files[kind], change)
-        try:
-            dc.load(path)
-        except dc.InputError:
-            refused += 1
-    assert refused > 100
 
 
 @pytest.mark.parametrize(

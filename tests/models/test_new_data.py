@@ -30,6 +30,18 @@ def test_raw_events_get_the_cohort_rules_once(model):
         model.assign(raw.around("surgery", 10, 10, **STEPS))
 
 
+def test_events_with_a_step_of_their_own_still_get_the_models(model):
+    raw = dc.read_events(TABLE, *NAMES)
+    with pytest.warns(UserWarning, match="other cohort steps"):
+        assert_frame_equal(model.assign(raw.keep("*")), model.assign(raw))
+
+
+def test_types_take_the_models_spelling():
+    name = "cafe\u0301"
+    fitted = dc.PathwayClustering(2).fit([[(name, 0)]] * 5 + [[("tea", 0)]] * 5)
+    assert dc.read_like(fitted, {"id": [1], "time": [0], "event": [name]}).types == (name,)
+
+
 def test_a_patient_alone_keeps_the_models_tie_order(model):
     everyone = model.assign(dc.read_like(model, TABLE))
     for patient in range(1, 12):

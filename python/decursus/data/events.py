@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -81,7 +82,10 @@ class Events(CohortSteps):
             lists = [list(sequence) for sequence in sequences]
             codes = [known.setdefault(str(e), len(known)) for events in lists for e, _ in events]
             times = np.array([float(time) for events in lists for _, time in events])
-        except (TypeError, ValueError):
+            # A code of two characters, such as "A1", would unpack as an event and a time.
+            if str in set(map(type, chain.from_iterable(lists))):
+                raise TypeError
+        except (TypeError, ValueError, OverflowError):
             raise InputError(
                 "A sequence is a list of (event, time) pairs, and every time is a number, as in "
                 "[('surgery', 0), ('chemo', 30)]. For dates, use read_events."

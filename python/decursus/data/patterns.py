@@ -1,5 +1,6 @@
 """Naming event types by a list of codes, where a final * stands for any ending."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -12,6 +13,11 @@ from decursus.errors import InputError
 Patterns = str | int | Iterable[Any]
 
 
+def one_spelling(name: str) -> str:
+    """Spell alike what looks alike: accents composed, and a no-break space as a space."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name).replace("\xa0", " ")
+
+
 def as_patterns(patterns: Patterns) -> list[str]:
     """Return one pattern or several as a sorted list of text."""
     every = (
@@ -22,13 +28,14 @@ def as_patterns(patterns: Patterns) -> list[str]:
 
 def look_up(types: Sequence[str], table: Mapping[str, str]) -> list[str | None]:
     """Return each type's entry: that of its own name, or else of its longest prefix."""
+    table = {one_spelling(key): entry for key, entry in table.items()}
     lengths = sorted({len(key) - 1 for key in table if key.endswith("*")}, reverse=True)
 
     def entry(name: str) -> str | None:
         keys = (name, *(f"{name[:length]}*" for length in lengths))
         return next((table[key] for key in keys if key in table), None)
 
-    return [entry(name) for name in types]
+    return [entry(one_spelling(name)) for name in types]
 
 
 def matches(types: Sequence[str], patterns: Sequence[str]) -> Bools:

@@ -1,9 +1,6 @@
 """How periods were made from raw data, so that new data can be treated alike."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Self
-
-from decursus.errors import InputError
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -24,18 +21,3 @@ class PeriodRules:
     """The events whose first occurrence starts a patient's periods."""
     from_zero: bool = False
     """Whether periods run from time 0 even for a patient whose first event comes later."""
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the rules as plain values, fit for JSON."""
-        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """Return the rules that `to_dict` gave."""
-        fields: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()
-        }
-        try:
-            return cls(**fields)
-        except TypeError:
-            raise InputError("The saved period settings are damaged or too new.") from None

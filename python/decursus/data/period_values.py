@@ -85,9 +85,18 @@ def unlog_counts(values: sparse.csr_array, chosen: Bools) -> None:
 
 def recorded_per_period(values: sparse.csr_array, offsets: Ints) -> Floats:
     """Return each patient's mean number of features in a period that are not 0 or missing."""
-    ends = values.indptr[offsets]
-    missing = np.searchsorted(np.flatnonzero(np.isnan(values.data)), ends)
-    return np.diff(ends - missing) / np.diff(offsets)
+    return np.diff(_recorded_before(values, offsets)) / np.diff(offsets)
+
+
+def share_recorded(values: sparse.csr_array, offsets: Ints) -> Floats:
+    """Return the share of each patient's periods that have any such feature."""
+    recorded = np.diff(_recorded_before(values, slice(None))) > 0
+    return np.add.reduceat(recorded, offsets[:-1], dtype=np.int64) / np.diff(offsets)
+
+
+def _recorded_before(values: sparse.csr_array, rows: Ints | slice) -> Ints:
+    ends = values.indptr[rows]
+    return ends - np.searchsorted(np.flatnonzero(np.isnan(values.data)), ends)
 
 
 def _blocks(values: sparse.csr_array) -> Iterator[tuple[Floats, Ints]]:

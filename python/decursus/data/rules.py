@@ -43,6 +43,8 @@ def apply_rules(
     for rule in rules:
         try:
             settings = {key: value for key, value in rule.items() if key != "step"}
+            if not all(_fits(key, value) for key, value in settings.items()):
+                raise TypeError
             if rule["step"] in tables:
                 settings["table"] = tables[rule["step"]]
             step = _STEPS[rule["step"]]
@@ -56,6 +58,17 @@ def apply_rules(
             counts.append(Count(ENDS_EARLY, *counts[0][1:3], short))
         history = replace(history, counts=(*history.counts, *counts))
     return _without_unused_types(replace(events, history=history)).ranked()
+
+
+def _fits(key: str, value: Any) -> bool:
+    """Whether a rule's setting, which may come from a file, has its type."""
+    if value is None:
+        return key in ("index", "before", "after", "within")
+    if key == "groups":
+        return all(isinstance(name, str) for pair in value.items() for name in pair)
+    if key in ("index", "types", "kept"):
+        return isinstance(value, list | tuple) and all(isinstance(name, str) for name in value)
+    return isinstance(value, int | float) and abs(value) < 1e300
 
 
 def _without_unused_types(events: "Events") -> "Events":

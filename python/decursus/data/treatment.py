@@ -46,13 +46,17 @@ class Treatment:
         if follow_up is not None and _FOLLOW_UP not in self.rules:
             events = events.until(follow_up)
         done = [rule for rule in events.rules if rule != _FOLLOW_UP or rule in self.rules]
+        remaining = list(self.rules[len(done) :])
         if done != list(self.rules[: len(done)]):
             warnings.warn(
-                "These patients had other cohort steps than the model's, and are taken as they "
-                "are. To apply the model's steps, give the events as they were read.",
+                "These patients had other cohort steps than the model's. The model's steps were "
+                "added to them. For the model's alone, give the events as they were read.",
                 stacklevel=4,
             )
-        elif remaining := self.rules[len(done) :]:
+            # Another site's own index and groups stand for the model's, which name other codes.
+            own = {rule["step"] for rule in done} & {"align", "group"}
+            remaining = [r for r in self.rules if r not in done and r.get("step") not in own]
+        if remaining:
             events = apply_rules(events, remaining, index_dates=index_dates, follow_up=follow_up)
         return replace(events, time_unit=self.time_unit) if in_days else events
 

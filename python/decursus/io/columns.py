@@ -1,6 +1,8 @@
 """One column of a table, as it was stored, and its reading as ids, text or yes/no flags."""
 
+import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 
 from decursus._arrays import Bools, Codes
 from decursus.data.ids import id_order
+from decursus.data.patterns import one_spelling
 from decursus.errors import InputError
 
 DATE_FORMATS = ("dmy", "mdy", "ymd", "excel", "number")
@@ -19,8 +22,8 @@ DATE_FORMATS = ("dmy", "mdy", "ymd", "excel", "number")
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n", ".", "?", "-")
 _FLAGS = {
     **dict.fromkeys(MISSING, -1),
-    **dict.fromkeys(("0", "no", "n", "false", "f"), 0),
-    **dict.fromkeys(("1", "yes", "y", "true", "t"), 1),
+    **dict.fromkeys(("no", "n", "false", "f"), 0),
+    **dict.fromkeys(("yes", "y", "true", "t"), 1),
 }
 
 
@@ -100,7 +103,10 @@ class Column:
     def error(self, row: int, problem: str) -> InputError:
         """Return an error that names the file, line and column. `{}` stands for the value."""
         cell = self.values[int(row) : int(row) + 1].cast(self.type)
-        value = cell.to_numpy()[0] if pa.types.is_temporal(self.type) else cell[0].as_py()
+        try:
+            value = cell.to_numpy()[0] if pa.types.is_temporal(self.type) else cell[0].as_py()
+        except (ValueError, OverflowError, LookupError):
+            value = self.type
         shown = repr("" if value is None else str(value).strip()[:60])
         where = f"{self.place(int(row))}, column {self.name!r}"
         return InputError(f"{where}: {problem.replace('{}', shown)}")
@@ -127,7 +133,7 @@ class Column:
         """Return each row's code and the distinct values: text trimmed, a blank as one null."""
         if not len(self):
             return np.empty(0, np.int32), pa.array([], self.type)
-        if pa.types.is_nested(getattr(self.type, "storage_type", self.type)):
+        if pa.types.is_nested(self.type):
             raise self.error(0, "{} is not a single value. Give one value in each cell.")
         codes, values = _encode(self.values)
         cleaned = trimmed(values) if self.is_text else values
@@ -197,6 +203,10 @@ def as_ids(column: Column) -> "tuple[Codes, pd.Index[Any]]":
         column.refuse(inexact[codes], "the id {} has lost digits as a float. Store ids as text.")
         values = values.cast("int64" if (numbers % 1 == 0).all() else "string")
     elif column.is_text:
+        if pc.any(pc.starts_with(values, "'")).as_py():
+            # Results and review sheets have an apostrophe before an id that looks like a formula.
+            bare = pc.replace_substring_regex(values, r"^'([=+\-@])", r"\1").dictionary_encode()
+            codes, values = bare.indices.to_numpy()[codes], bare.dictionary
         rounded = mask(pc.match_substring_regex(values, r"^-?\d[.,]\d+[eE]\+[1-9]\d$"))
         problem = "a spreadsheet has rounded the id to {}. Export the ids again, as text."
         column.refuse(rounded[codes], problem)
@@ -218,7 +228,11 @@ def as_text(column: Column, *, blank: bool = False) -> tuple[Codes, list[str]]:
         rows = mask(pc.match_substring_regex(values, rf"\n.*[{separator}].*[{separator}]"))
         column.refuse(rows[codes], "{} runs over several rows. Close or remove its quote.")
     column.note("text, as typed")
-    return codes, _spelt(column, values).fill_null("").to_pylist()
+    names = _spelt(column, values).fill_null("").to_pylist()
+    if all(map(str.isascii, names)):
+        return codes, names
+    merged = pa.array(map(one_spelling, names), pa.string()).dictionary_encode()
+    return merged.indices.to_numpy()[codes], merged.dictionary.to_pylist()
 
 
 def _spelt(column: Column, values: pa.Array) -> pa.Array:
@@ -236,8 +250,14 @@ def _spelt(column: Column, values: pa.Array) -> pa.Array:
 def as_flags(column: Column) -> NDArray[np.int8]:
     """Return 1 for 1, yes or true; 0 for 0, no or false; and -1 for a blank or NA."""
     codes, names = as_text(column, blank=True)
-    spelt = pd.Index(names, dtype=object).str.lower().str.replace(r"(?<=\d)[.,]0*$", "", regex=True)
-    flags = np.array([_FLAGS.get(name, 2) for name in spelt], dtype=np.int8)[codes]
+    flags = np.array(list(map(_flag, names)), dtype=np.int8)[codes]
     column.refuse(flags == 2, "{} is not 0/1, yes/no or true/false. Leave it blank if unknown.")
     column.note("yes/no")
     return flags
+
+
+def _flag(name: str) -> int:
+    plain = unicodedata.normalize("NFKC", name).lower()
+    with suppress(ValueError, KeyError):
+        return {0.0: 0, 1.0: 1}[float(plain.replace(",", "."))]
+    return _FLAGS.get(plain, 2)

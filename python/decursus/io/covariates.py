@@ -1,6 +1,7 @@
 """A table of one row per patient, with each column given the type that its values have."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 
 from decursus.errors import InputError
-from decursus.io.columns import MISSING, Column, Format, as_flags, as_ids, as_text
+from decursus.io.columns import MISSING, Column, as_flags, as_ids, as_text
 from decursus.io.dates import as_times, compact_dates, looks_dated
 from decursus.io.numbers import as_numbers, is_number
-from decursus.io.side_tables import id_names
-from decursus.io.tables import Source, read_table
+from decursus.io.side_tables import read_by_patient
+from decursus.io.tables import Source
 
 _YES_NO = ({"yes", "no"}, {"true", "false"}, {"y", "n"})
 # "None", "-" and "?" can be real levels of a category.
@@ -35,9 +36,7 @@ def read_covariates(
     as_is = [categorical] if isinstance(categorical, str) else list(categorical)
     named = [columns] if isinstance(columns, str) else list(columns or ())
     required = {f"covariate {name}": [name] for name in (*named, *as_is)}
-    table = read_table(
-        source, {"id": id_names(id), **required}, rest=not named, format=Format(**format)
-    )
+    table = read_by_patient(source, id, required, rest=not named, **format)
     if len(table.every) == 1:
         raise InputError(f"{table.name} has no column beside the id. Add the covariates.")
     patients, ids = as_ids(table["id"])
@@ -69,6 +68,9 @@ def _typed(column: Column) -> Any:
         if (numbers & levels.str.match(r"0\d")).any():
             return _category(column)
         if (words := present & ~numbers).any():
+            if unit := _shared_unit(levels[present]):
+                bare = pa.array([name.removesuffix(unit) for name in names]).take(codes)
+                return as_numbers(replace(column, values=pa.chunked_array([bare])), blank=True)
             # Stages 1, 2 and 3a are levels, but a word among measurements is a slip.
             if (numbers & (levels.str.len() > 1)).sum() >= 2 * words.sum():
                 column.refuse(
@@ -80,6 +82,14 @@ def _typed(column: Column) -> Any:
     values = as_numbers(column, blank=True)
     dates = compact_dates(column, values)
     return values if dates is None else dates
+
+
+def _shared_unit(levels: "pd.Index[str]") -> str | None:
+    """Return the unit after every measurement. A few whole doses, such as 10 mg, are levels."""
+    parts = levels.str.extract(r"^-?\d+([.,]\d+)? ?(%|°?[^\W\d_][\w/]*)$")
+    if parts[1].isna().any() or parts[1].nunique() > 1:
+        return None
+    return parts[1][0] if len(levels) >= 10 or parts[0].notna().any() else None
 
 
 def _booleans(column: Column) -> Any:

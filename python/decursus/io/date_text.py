@@ -32,7 +32,7 @@ _FILLER = re.compile(
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th|er)\b|\b(of|de|at)\b|[年月日]"
 )
 _CLOCK = re.compile(
-    r"(\d\d?)(?:[:h.]?(\d\d)(?:[:.]?(\d\d)(?:[.,:](\d+))?)?)?\s*(?:([ap])\.?m\.?)?"
+    r"(\d\d?)(?:[:h.]?(\d\d)(?:[:.]?(\d\d)(?:(?:[.,]|:(?=\d{3}))(\d+))?)?)?\s*(?:([ap])\.?m\.?)?"
     r"\s*(z|utc|gmt)?\s*(?:([+-])(\d\d?)(?::?([0-5]\d))?)?(?: utc)?"
 )
 
@@ -95,7 +95,7 @@ def _day(year: str, month: str, day: str) -> int | None:
 
 def read_clock(text: str) -> tuple[int, int | None] | None:
     """Return the milliseconds since midnight and ahead of UTC (None if unsaid), or None."""
-    match = _CLOCK.fullmatch(text.lower() or "0")
+    match = _CLOCK.fullmatch(" ".join(text.lower().split()) or "0")
     if not match:
         return None
     hour, minute, second = (int(part or 0) for part in match.group(1, 2, 3))

@@ -266,9 +266,19 @@ def _days(column: Column, texts: list[str | None], rows: Codes) -> Ints:
                 f"{{}} could have the {_WORDS[best]} or the {_WORDS[order]}. "
                 f"Give {best!r} or {order!r} to {option('date_format')}.",
             )
+    _check_century(column, texts, rows, days[best])
     fixed = all(len(reading) == 3 and len(set(reading.values())) == 1 for reading in readings)
     column.note("dates" if fixed else f"dates, {_WORDS[best]}")
     return days[best]
+
+
+def _check_century(column: Column, texts: list[str | None], rows: Codes, days: Ints) -> None:
+    """Refuse a 48 that would be read as 2048 beside a 52 read as 1952, as among dates of birth."""
+    years = days.view("datetime64[D]").astype("datetime64[Y]").astype(np.int64) + 1970
+    short = np.array([bool(t) and str(y) not in str(t) for t, y in zip(texts, years, strict=True)])
+    if (short & (years < 2000)).any():
+        problem = "the century of {} is in doubt. Write the years in four digits."
+        column.refuse((short & (years >= 2035))[rows], problem)
 
 
 def _clocks(column: Column, texts: list[str], rows: Codes) -> tuple[Ints, NDArray[np.bool_]]:

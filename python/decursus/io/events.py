@@ -1,13 +1,12 @@
 """Reading events from a table, an XES log, or an OMOP or MEDS folder."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from decursus.data.events import Events
 from decursus.errors import InputError
 from decursus.io.columns import Format
 from decursus.io.event_table import events_of
-from decursus.io.files import suffix_of
+from decursus.io.files import existing, suffix_of
 from decursus.io.meds import meds_files, read_meds
 from decursus.io.omop import omop_tables, read_omop
 from decursus.io.partition import Partition
@@ -58,7 +57,7 @@ def _read(source: Source, names: dict[str, str], format: Format) -> Events:
     if isinstance(source, Partition) and source.meds:
         return read_meds(source, chosen, format)
     if is_path(source):
-        path = Path(source).expanduser()
+        path = existing(source)
         if suffix_of(path) == ".xes":
             return read_xes(path, chosen, format)
         if files := meds_files(path, chosen):

@@ -7,8 +7,9 @@ from zipfile import ZipFile
 from decursus.errors import InputError
 
 MOST_CELLS = 50_000_000
-_STATED = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
-_FILLED = re.compile(rb'c r="([A-Z]+)(\d+)"[^>]*(?<!/)><(?!/)')
+_FAR = re.compile(rb'c r="([A-Z][A-Z]|[A-Z]\d{7})')
+# Cells that are only formatted cost nothing.
+_FILLED = re.compile(rb'c r="([A-Z]{1,9})(\d{1,18})"[^<>]*(?<!/)><(?!/)')
 
 
 def check_extent(path: Path, workbook: ZipFile) -> None:
@@ -16,20 +17,15 @@ def check_extent(path: Path, workbook: ZipFile) -> None:
     for name in workbook.namelist():
         if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
             continue
-        with workbook.open(name) as sheet:
-            stated = _STATED.findall(sheet.read(4096))
-        # The stated extent also covers cells that are only formatted, which cost nothing.
-        if (
-            _cells(stated) > MOST_CELLS
-            and _cells(_FILLED.findall(workbook.read(name))) > MOST_CELLS
-        ):
+        # The extent that a sheet states is optional, and often wrong.
+        sheet = workbook.read(name)
+        if not _FAR.search(sheet) or not (cells := _FILLED.findall(sheet)):
+            continue
+        letters = max({letters for letters, _ in cells}, key=lambda each: (len(each), each))
+        columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+        rows = max(map(int, {row for _, row in cells}))
+        if columns * rows > MOST_CELLS:
             raise InputError(
-                f"A sheet of {path} reaches cell {b''.join(stated[0]).decode()}, past the limit of "
+                f"A sheet of {path} reaches cell {letters.decode()}{rows}, past the limit of "
                 f"{MOST_CELLS:,} cells. Delete any stray cells, or save the table as CSV."
             )
-
-
-def _cells(references: list[tuple[bytes, bytes]]) -> int:
-    letters = max((letters for letters, _ in references), key=lambda x: (len(x), x), default=b"")
-    columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-    return columns * max((int(row) for _, row in references), default=0)

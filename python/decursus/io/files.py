@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -72,10 +73,20 @@ def reading(path: Path) -> Iterator[None]:
         zlib.error,
         zipfile.BadZipFile,
         pa.ArrowInvalid,
-        NotImplementedError,
+        RuntimeError,  # An archive with a password, or packed in an unknown way.
     ) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise InputError(f"{path} cannot be read: {cause}. Check it, or export it again.") from None
+
+
+def existing(source: str | os.PathLike[str]) -> Path:
+    """Return the path that a source names, or refuse it."""
+    path = Path(os.path.expanduser(source))
+    if "\0" in str(path):
+        raise InputError(f"{str(path)!r} is not a path. Check it.")
+    with reading(path):
+        path.stat()
+    return path
 
 
 class _Unpacked(io.RawIOBase):
@@ -108,10 +119,29 @@ def _hidden(relative: str | Path) -> bool:
     return any(part.startswith((".", "_", "~$")) or part.endswith(PARTS) for part in parts)
 
 
+def files_under(folder: Path) -> list[Path]:
+    """Return the files at any depth that are not hidden. Links are followed, each target once."""
+    seen: set[str] = set()
+
+    def walk(path: Path) -> Iterator[Path]:
+        if (target := os.path.realpath(path)) not in seen:
+            seen.add(target)
+            if not path.is_dir():
+                yield path
+                return
+            for child in sorted(path.iterdir()):
+                if not _hidden(child.name):
+                    yield from walk(child)
+
+    # Path.rglob would pass over linked and unreadable folders without a word.
+    with reading(folder):
+        return list(walk(folder))
+
+
 def table_files(folder: Path) -> list[Path]:
     """Return the Parquet files under a folder or, if there are none, its CSV and TSV files."""
-    files = [f for f in sorted(folder.rglob("*")) if not _hidden(f.relative_to(folder))]
+    files = files_under(folder)
     for suffixes in (PARQUET, (".csv", ".tsv")):
-        if found := [file for file in files if suffix_of(file) in suffixes and file.is_file()]:
+        if found := [file for file in files if suffix_of(file) in suffixes]:
             return found
     raise InputError(f"{folder} holds no Parquet or CSV file. Check the path.")

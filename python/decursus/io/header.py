@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from decursus.data.patterns import one_spelling
 from decursus.errors import InputError
 
 HEADER_ROWS = 200
@@ -14,7 +15,7 @@ HEADER_ROWS = 200
 
 def folded(name: str) -> str:
     """Return a name without its letter case, spaces and underscores."""
-    return re.sub(r"[\s_\ufeff]+", "", name).casefold()
+    return re.sub(r"[\s_\ufeff]+", "", one_spelling(name)).casefold()
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Wanted:
         """Return the position of each key's column, and the positions of the rest if wanted."""
         if self.lacks(names):
             raise self.not_found(source, [names])
-        plain, loose = [name.strip() for name in names], [folded(name) for name in names]
+        plain, loose = [one_spelling(name.strip()) for name in names], list(map(folded, names))
         chosen: dict[str, int] = {}
         for key, aliases in {**self.required, **self.optional}.items():
             for alias in aliases:

@@ -10,12 +10,12 @@ from decursus._arrays import Floats
 from decursus.data.labels import Labels
 from decursus.data.periods import UNLABELLED
 from decursus.errors import InputError
-from decursus.io.columns import Column, Format, as_flags, as_ids
+from decursus.io.columns import Column, as_flags, as_ids
 from decursus.io.dates import as_times
 from decursus.io.numbers import as_numbers
 from decursus.io.period_keys import as_periods
-from decursus.io.side_tables import id_names
-from decursus.io.tables import Source, Table, read_table
+from decursus.io.side_tables import read_by_patient
+from decursus.io.tables import Source, Table
 
 _TIMES = {
     "onset": ("onset", "onset_date", "onset_time", "date_of_onset"),
@@ -69,11 +69,11 @@ def read_labels(
         "date": [name for name in (time, "date", "time") if name],
         **_SAMPLING,
     }
-    required = {"id": id_names(id)}
+    required = {}
     if label not in (None, "label"):
         required["label"] = [label or "label"]
         del optional["label"]
-    table = read_table(source, required, optional, format=Format(**format))
+    table = read_by_patient(source, id, required, optional, **format)
     _check_columns(table)
     patients, ids = as_ids(table["id"])
     times = {key: as_times(table[key], blank=True) for key in (*_TIMES, "date") if key in table}
@@ -112,7 +112,7 @@ def _sampling(table: Table) -> tuple[Floats, Floats]:
     elif "probability" in table:
         chances = as_numbers(table["probability"], blank=True)
         table["probability"].refuse(
-            (chances <= 0) | (chances > 1), "{} is not above 0 and at most 1. Correct it."
+            (chances < 1e-50) | (chances > 1), "{} is not above 0 and at most 1. Correct it."
         )
         weights, rounds = 1 / chances, rounds + 1
         if "round" in table:

@@ -11,7 +11,7 @@ from decursus.data.history import Count
 from decursus.errors import InputError
 from decursus.io.columns import Format, as_text, mask
 from decursus.io.event_table import events_of
-from decursus.io.files import PARQUET, suffix_of, table_files
+from decursus.io.files import PARQUET, files_under, suffix_of
 from decursus.io.header import folded
 from decursus.io.partition import Partition
 from decursus.io.parts import parquet_part
@@ -24,12 +24,8 @@ MEDS_COLUMNS = {"id": ["subject_id", "patient_id"], "time": ["time"], "event": [
 def meds_files(path: Path, chosen: Mapping[str, str]) -> list[Path]:
     """Return the shards of a MEDS folder, its data folder or one shard; none for other sources."""
     whole = (path / "data").is_dir()
-    if whole and not any((path / "data").rglob("*.parquet")):
-        return []
-    if path.is_dir() and not whole and not any(path.rglob("*.parquet")):
-        return []
-    files = table_files(path / "data" if whole else path) if path.is_dir() else [path]
-    if not files or suffix_of(files[0]) not in PARQUET:
+    under = files_under(path / "data" if whole else path)
+    if not (files := [file for file in under if suffix_of(file) in PARQUET]):
         return []
     names = set(map(folded, parquet_part(files[0]).names))
     standard = all(names & set(map(folded, each)) for each in MEDS_COLUMNS.values())

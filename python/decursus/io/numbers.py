@@ -9,6 +9,9 @@ from decursus.io.columns import Column, is_missing, mask, option
 
 _SPACES = " '\u2019\u00a0\u202f\u2009"
 _OTHER = {".": ",", ",": "."}
+# Full-width characters and the minus sign. NFKC would also make 102 of a squared 10.
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
+_CURRENCY = r"\pZ*\p{Sc}\pZ*"
 
 
 class NotNumbers(Exception):
@@ -79,9 +82,19 @@ def _pattern(mark: str) -> str:
     return rf"(?i)^[+-]?(({whole}([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf|infinity)$"
 
 
+def _bare(text: pa.Array) -> pa.Array:
+    """Return the text with ordinary digits, and without its currency sign if it has only one."""
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = pa.array([each and each.translate(_NARROW) for each in text.to_pylist()], text.type)
+    signs = pc.extract_regex(text, r"(?P<sign>\p{Sc})").flatten()[0]
+    if pc.count_distinct(signs).as_py() != 1:
+        return text
+    return pc.replace_substring_regex(text, rf"^([+-]?){_CURRENCY}|{_CURRENCY}$", r"\1")
+
+
 def _written(column: Column, codes: Codes, values: pa.Array) -> Floats:
     missing = is_missing(values)
-    text = pc.replace_substring(pc.if_else(missing, None, values), "\u2212", "-")
+    text = _bare(pc.if_else(missing, None, values))
     fits = {mark: missing | mask(pc.match_substring_regex(text, _pattern(mark))) for mark in ".,"}
     neither = ~(fits["."] | fits[","])
     if neither.any():
@@ -113,5 +126,4 @@ def _written(column: Column, codes: Codes, values: pa.Array) -> Floats:
 
 def is_number(text: pa.Array) -> Bools:
     """Return which of these trimmed strings are numbers under either decimal mark."""
-    text = pc.replace_substring(text, "\u2212", "-")
-    return mask(pc.match_substring_regex(text, f"{_pattern('.')}|{_pattern(',')}"))
+    return mask(pc.match_substring_regex(_bare(text), f"{_pattern('.')}|{_pattern(',')}"))

@@ -44,7 +44,8 @@ def is_words(column: Column) -> bool:
 
 
 def _has_number(text: pa.ChunkedArray) -> bool:
-    return bool(pc.any(pc.match_substring_regex(text, r"(?i)^\W*(\d|inf(inity)?$)")).as_py())
+    number = r"(?i)^\W*(\p{Nd}|inf(inity)?$)"
+    return bool(pc.any(pc.match_substring_regex(text.cast("string"), number)).as_py())
 
 
 def sparse_rows(table: Table, features: Sequence[str]) -> sparse.csr_array:

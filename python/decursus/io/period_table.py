@@ -14,16 +14,23 @@ from decursus.data.patterns import listed
 from decursus.data.period_clock import period_of, start_of
 from decursus.data.period_limits import check_spans
 from decursus.data.period_rules import PeriodRules
-from decursus.data.period_values import RowStack, find_counts, log_counts, recorded_per_period
+from decursus.data.period_values import (
+    RowStack,
+    find_counts,
+    log_counts,
+    recorded_per_period,
+    share_recorded,
+)
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
 from decursus.io.columns import Column, as_flags, as_ids
 from decursus.io.numbers import as_numbers
 from decursus.io.period_features import choose_features, sparse_rows
 from decursus.io.period_keys import as_periods, infer_calendar
-from decursus.io.tables import Table, concatenate
+from decursus.io.tables import NoRows, Table, concatenate
+from decursus.io.totals import named_total
 
-_TOTALS = r"(grand |sub)?totals?:?|sum"
+_NO_UTILIZATION = "Where a patient's utilization is all blank, a period with a record counts as 1."
 
 
 def periods_of(
@@ -33,7 +40,9 @@ def periods_of(
     features = like.features if like else ()
     notes: tuple[str, ...] = ()
     keys, stack = [], RowStack()
-    for batch in batches:
+    for whole in batches:
+        if not len(batch := whole.filter(~named_total(whole["id"]))):
+            continue
         if not features:
             features, words = choose_features(batch, ignore)
             notes = (
@@ -43,11 +52,10 @@ def periods_of(
             notes = (f"Columns that the model does not use: {spare:,}.",)
         stack.add(sparse_rows(batch, features))
         keys.append(Table(batch.origin, batch.columns, []))
+    if not keys:
+        raise NoRows(f"{whole.name} has only totals. Give a row for each patient and period.")
     table = concatenate(keys)
     patients, ids = as_ids(table["id"])
-    if pd.api.types.is_string_dtype(ids):
-        totals = np.asarray(ids.str.fullmatch(_TOTALS, case=False))[patients]
-        table["id"].refuse(totals, "{} looks like a row of totals, not a patient. Remove it.")
     times = as_periods(table["period"])
     order = np.lexsort((times, patients))
     offsets, times = offsets_of(np.bincount(patients)), times[order]
@@ -69,6 +77,10 @@ def periods_of(
     log_counts(values, counts, features)
     if "utilization" in table:
         rate = _mean_encounters(table["utilization"], order, offsets)
+        if np.isnan(rate).any():
+            # From the patient's own rows, so that the other patients in a file make no difference.
+            rate = np.where(np.isnan(rate), share_recorded(values, offsets), rate)
+            notes += (_NO_UTILIZATION,)
         rules = replace(rules, utilization=table["utilization"].name)
     else:
         rate = recorded_per_period(values, offsets)
@@ -119,12 +131,10 @@ def _numbered(
 
 
 def _mean_encounters(column: Column, order: Ints, offsets: Ints) -> Floats:
-    """Return each patient's mean or, where they have only blanks, the other patients' median."""
+    """Return each patient's mean, or NaN where they have only blanks."""
     numbers = as_numbers(column, blank=True)
     column.refuse(numbers < 0, "{} is negative. Give the encounters in the period, or their mean.")
     known = ~np.isnan(numbers[order])
-    if not known.any():
-        raise column.error(0, "the whole column is blank. Fill it in or remove it.")
     sizes = np.add.reduceat(known, offsets[:-1], dtype=np.int64)
     means = np.add.reduceat(np.nan_to_num(numbers[order]), offsets[:-1]) / np.maximum(sizes, 1)
-    return np.where(sizes > 0, means, np.median(means[sizes > 0]))
+    return np.where(sizes > 0, means, np.nan)

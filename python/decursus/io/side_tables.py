@@ -4,17 +4,31 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from decursus.errors import InputError
 from decursus.io.columns import Format, as_ids, as_text
 from decursus.io.dates import as_times, looks_dated
-from decursus.io.numbers import as_numbers
-from decursus.io.tables import Source, read_table
+from decursus.io.numbers import as_numbers, is_number
+from decursus.io.tables import Names, Source, Table, read_table
+from decursus.io.totals import named_total
 
 
-def id_names(id: str) -> list[str]:
-    """Return the names that a side table's id column may have: the events', or a standard one."""
-    return [id, "id", "person_id", "subject_id", "patient_id"]
+def read_by_patient(
+    source: Source,
+    id: str,
+    required: Names,
+    optional: Names | None = None,
+    *,
+    rest: bool = False,
+    **format: Any,
+) -> Table:
+    """Read a table without its totals. The id column has the events' name, or a standard one."""
+    names = {"id": [id, "id", "person_id", "subject_id", "patient_id"], **required}
+    table = read_table(source, names, optional, rest=rest, format=Format(**format))
+    if (totals := named_total(table["id"])).all():
+        raise InputError(f"{table.name} has only totals. Give a row for each patient.")
+    return table.filter(~totals)
 
 
 def read_dates(
@@ -25,8 +39,7 @@ def read_dates(
     `time` names the column, if several hold dates. A blank is unknown. The other
     arguments are those of `read_events`.
     """
-    required = {"id": id_names(id), **({"time": [time]} if time else {})}
-    table = read_table(source, required, rest=not time, format=Format(**format))
+    table = read_by_patient(source, id, {"time": time} if time else {}, rest=not time, **format)
     others = table.every[1:]
     candidates = others if len(others) == 1 else list(filter(looks_dated, others))
     if len(candidates) != 1:
@@ -56,9 +69,12 @@ def read_groups(
     table = read_table(source, names, format=Format(**format))
     rows, codes = as_text(table["code"])
     named, groups = as_text(table["group"], blank=True)
+    # A code may be called Total, but then its group is no count.
+    counts = is_number(pa.array(groups, pa.string())) & (np.bincount(named) == 1)
     mapping: dict[str, str] = {}
-    for row, (at, name) in enumerate(zip(rows, (groups[at] for at in named), strict=True)):
-        if name and mapping.setdefault(codes[at], name) != name:
+    for row in np.flatnonzero(~(named_total(table["code"]) & counts[named])).tolist():
+        name = groups[named[row]]
+        if name and mapping.setdefault(codes[rows[row]], name) != name:
             raise table["code"].error(row, "{} is already in another group. Keep one row for it.")
     if not mapping:
         raise InputError(f"{table.name} puts no code in a group. Fill in its column of groups.")
@@ -67,6 +83,6 @@ def read_groups(
 
 def read_weights(source: Source, id: str = "id", **format: Any) -> "pd.Series[float]":
     """Read the column `weight`, with one row for each patient."""
-    table = read_table(source, {"id": id_names(id), "weight": ["weight"]}, format=Format(**format))
+    table = read_by_patient(source, id, {"weight": "weight"}, **format)
     patients, ids = as_ids(table["id"])
     return pd.Series(as_numbers(table["weight"]), index=ids[patients], name="weight")

@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,9 +21,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from decursus._arrays import Bools
+from decursus.data.patterns import one_spelling
 from decursus.errors import InputError
 from decursus.io.columns import Column, Format, Origin, is_text, mask
-from decursus.io.files import EXCEL, PARQUET, suffix_of, table_files
+from decursus.io.files import EXCEL, PARQUET, existing, suffix_of, table_files
 from decursus.io.header import Wanted
 from decursus.io.partition import Partition
 from decursus.io.parts import Part, excel_part, frame_part, parquet_part
@@ -117,7 +117,7 @@ def read_batches(
     for part in _parts(source, name, wanted, origin.format):
         origin.separator = part.separator
         chosen, others = wanted.choose(part.name, part.names)
-        names = [name.strip() for name in part.names]
+        names = [one_spelling(name.strip()) for name in part.names]
         by_name = {names[at]: at for at in others}
         layout = layout or (list(chosen), list(by_name))
         if odd := (set(layout[0]) ^ set(chosen)) | (set(layout[1]) ^ set(by_name)):
@@ -127,13 +127,11 @@ def read_batches(
             )
         positions = [*chosen.values(), *(by_name[name] for name in layout[1])]
         start = 0
-        for arrays in part.batches(positions):
+        for stored in _columns(part, positions):
             place = partial(_further, part.place, start)
             every = [
-                Column(
-                    names[at], _chunked(array), origin, place, pa.types.is_dictionary(array.type)
-                )
-                for at, array in zip(positions, arrays, strict=True)
+                Column(names[at], values, origin, place, categorical)
+                for at, (values, categorical) in zip(positions, stored, strict=True)
             ]
             start += len(every[0])
             table = Table(origin, dict(zip(chosen, every, strict=False)), every[len(chosen) :])
@@ -196,7 +194,7 @@ def _parts(source: Source, name: str, wanted: Wanted, format: Format) -> Iterato
     if not all(map(is_path, paths)):
         yield frame_part(source, name)
         return
-    for path in (Path(path).expanduser() for path in paths):
+    for path in map(existing, paths):
         for file in table_files(path) if path.is_dir() else [path]:
             if suffix_of(file) in PARQUET:
                 yield parquet_part(file, path if path.is_dir() else None)
@@ -206,12 +204,32 @@ def _parts(source: Source, name: str, wanted: Wanted, format: Format) -> Iterato
                 yield text_part(file, wanted, format)
 
 
+def _columns(part: Part, positions: list[int]) -> Iterator[list[tuple[pa.ChunkedArray, bool]]]:
+    """Yield each batch's columns, and whether each was stored as categories."""
+    try:
+        for arrays in part.batches(positions):
+            yield [(_chunked(array), pa.types.is_dictionary(array.type)) for array in arrays]
+    except (ValueError, TypeError, pa.ArrowException) as error:
+        if isinstance(error, InputError) or part.separator:  # A text file has only strings.
+            raise
+        raise InputError(
+            f"{part.name} has values that cannot be read: {str(error).rstrip('.')}. "
+            "Store its columns as text, numbers or dates."
+        ) from None
+
+
 def _chunked(array: Any) -> pa.ChunkedArray:
     """Return an array in one of the few layouts that the rest of the readers know."""
     values = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
     kind = values.type
     if getattr(kind, "extension_name", None) == "arrow.uuid":
         return pa.chunked_array([[id and str(id) for id in values.to_pylist()]], pa.string())
+    if isinstance(kind, pa.BaseExtensionType):
+        return _chunked(values.cast(kind.storage_type))
+    if pa.types.is_run_end_encoded(kind):
+        return _chunked(pc.run_end_decode(values))
+    if pa.types.is_binary_view(kind):
+        return values.cast("binary")
     if pa.types.is_dictionary(kind):
         parts = [_chunked(c.dictionary).combine_chunks().take(c.indices) for c in values.chunks]
         return pa.chunked_array(parts)

@@ -21,7 +21,6 @@ from decursus.io.parts import Part
 
 MAX_LINE = 4 << 20
 """The characters in a line, or in a quoted value that spans lines."""
-_NO_QUOTE = "\x1e"
 _END = "\x1fend\x1f"
 
 
@@ -100,7 +99,7 @@ def text_part(path: Path, wanted: Wanted, format: Format) -> Part:
     literal = wanted.literal_tabs and separator == "\t" and '"' not in lines[header]
     named = max(at for at, name in enumerate(names) if name.strip()) + 1
     block = 4 * MAX_LINE if wanted.rest else MAX_LINE
-    quote = _NO_QUOTE if literal else '"'
+    quote = None if literal else '"'
     file = _TextFile(path, format.encoding, header + 1, separator, quote, len(names), named, block)
     return Part(str(path), names, file.batches, file.place, separator)
 
@@ -111,7 +110,7 @@ class _TextFile:
     encoding: str | None
     skip: int
     separator: str
-    quote: str
+    quote: str | None
     width: int
     named: int
     """The fields up to the last that has a name in the header."""
@@ -163,7 +162,9 @@ class _TextFile:
                 pa.py_buffer(data),
                 pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.separator, quote_char=self.quote, newlines_in_values=True
+                    delimiter=self.separator,
+                    quote_char=self.quote or False,
+                    newlines_in_values=True,
                 ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,

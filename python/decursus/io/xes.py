@@ -91,17 +91,16 @@ class _Log:
             self.open[-1][1][attributes.get("key")] = attributes.get("value")
         if len(self.open) >= MAX_DEPTH:
             raise self._error(f"elements are nested past the limit of {MAX_DEPTH}")
-        if tag in ("trace", "event") and (
-            not self.open or self.open[-1][0] not in ("log", "trace")
-        ):
-            raise self._error(f"the {tag} is not in a log or trace")
+        parent = self.open[-1][0] if self.open else None
+        if tag == "event" and parent != "trace":
+            raise self._error("the event is in no trace, so it has no patient")
+        if tag == "trace" and (parent != "log" or len(self.open) > 1):
+            raise self._error("the trace is not directly in the log")
         self.open.append((tag, {}))
 
     def _end(self, _: str) -> None:
         tag, own = self.open.pop()
         if tag == "event":
-            if self.open[-1][0] != "trace":
-                raise self._error("the event is in no trace, so it has no patient")
             names = [own.get(key) or "" for key in self.name_keys]
             self.values["event"].append("+".join(names) if all(names) else None)
             self.values["time"].append(own.get(self.keys["time"]))

@@ -5,6 +5,7 @@ from typing import Any
 
 from decursus.data.events import Events
 from decursus.data.labels import Labels
+from decursus.data.patterns import one_spelling
 from decursus.data.periods import Periods
 from decursus.data.rules import ByPatient
 from decursus.data.treatment import Treatment
@@ -49,6 +50,9 @@ def read_like(
     if labels is not None and not isinstance(model, SAMGEP):
         raise InputError("Labels are for a phenotype model, and this is a clustering.")
     raw = source if isinstance(source, Events) else read_events(source, **settings)
+    known = model.rules_.features if isinstance(model, SAMGEP) else model.model_.types
+    own = {one_spelling(name): name for name in sorted(set(known) - set(raw.types))}
+    raw = replace(raw, types=tuple(own.get(name, name) for name in raw.types))
     events = treatment.apply(raw, index_dates=index_dates, follow_up=follow_up, in_days=in_days)
     name = source if is_path(source) else "the data"
     if not len(events):
@@ -60,7 +64,7 @@ def read_like(
     if isinstance(model, SAMGEP):
         events = replace(events, time_unit=model.rules_.unit)
         return make_periods(events, labels=labels, onset=model.onset_, rules=model.rules_)
-    if (known := model.model_.types) and events.types and set(events.types).isdisjoint(known):
+    if known and events.types and set(events.types).isdisjoint(known):
         raise InputError(
             f"No event of {name} is of a type that the model knows, such as {known[0]!r}. "
             "Check the event column."
