@@ -4,8 +4,10 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <stdexcept>
+#include <vector>
 
 namespace decursus {
 
@@ -13,6 +15,16 @@ namespace py = pybind11;
 
 template <class T>
 using Array = py::array_t<T, py::array::c_style>;
+
+// Far beyond any clock, and small enough that no sum of squares overflows.
+inline constexpr double kLargest = 1e100;
+
+template <class T>
+Array<T> as_array(const std::vector<T>& values) {
+  Array<T> array(std::ssize(values));
+  std::ranges::copy(values, array.mutable_data());
+  return array;
+}
 
 inline void require(bool holds, const char* message) {
   if (!holds) throw std::invalid_argument(message);
@@ -29,6 +41,7 @@ inline int64_t count_runs(const Array<int64_t>& offsets, int64_t rows) {
 }
 
 void bind_dtw(py::module_ module);
+void bind_lists(py::module_ module);
 void bind_markov(py::module_ module);
 
 }  // namespace decursus

@@ -13,19 +13,11 @@
 namespace decursus {
 namespace {
 
-// Far beyond any clock, and small enough that no sum of squares overflows.
-constexpr double kLargest = 1e100;
-
 // Copies, so that what was checked cannot change while the GIL is released.
 template <class T>
 std::vector<T> copied(const Array<T>& array) {
   require(array.ndim() == 1, "expected a vector");
   return {array.data(), array.data() + array.size()};
-}
-
-template <class T>
-Array<T> as_array(const std::vector<T>& values) {
-  return Array<T>(std::ssize(values), values.data());
 }
 
 Metric checked_metric(double time_scale, double drop_cost, double max_gap, double type_weight,
@@ -134,6 +126,15 @@ void fill_condensed(const Metric& metric, const Sequences& sequences, const Arra
             });
 }
 
+double distance(const Metric& metric, const Sequences& pair) {
+  require(pair.size() == 2, "there must be two sequences");
+  py::gil_scoped_release release;
+  const int64_t row[] = {1}, column[] = {0};
+  double found = 0;
+  fill_tile(metric, pair, row, pair, column, false, [&](int64_t, int64_t) { return &found; });
+  return found;
+}
+
 py::tuple align(const Metric& metric, const Sequences& query, const Sequences& sequences,
                 const Array<int64_t>& members) {
   require(query.size() == 1, "there must be one query");
@@ -229,6 +230,7 @@ void bind_dtw(py::module_ module) {
   module.def("fill_rectangle", &fill_rectangle, arg(), arg(), arg(), arg(), arg(),
              arg().noconvert());
   module.def("fill_condensed", &fill_condensed, arg(), arg(), arg(), arg(), arg().noconvert());
+  module.def("distance", &distance);
   module.def("align", &align);
   module.def("mean_sequences", &mean_sequences);
   py::class_<SharedHierarchy>(module, "Hierarchy")

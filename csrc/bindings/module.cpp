@@ -37,6 +37,8 @@ PYBIND11_MODULE(_core, module) {
   module.def("simd_level", [] { return kLevelNames[static_cast<int>(active_level())]; });
   module.def("set_simd_level", &set_simd_level);
   if (const char* forced = std::getenv("DECURSUS_SIMD"); forced && *forced) set_simd_level(forced);
-  bind_dtw(module.def_submodule("dtw"));
+  const py::module_ dtw = module.def_submodule("dtw");
+  bind_dtw(dtw);
+  bind_lists(dtw);
   bind_markov(module.def_submodule("markov"));
 }

@@ -7,7 +7,7 @@
 namespace decursus {
 namespace {
 constexpr int64_t kMostTracedCells = 400'000'000;  // 2 GB of choices
-}
+}  // namespace
 
 Aligner::Aligner(const Metric& metric, int32_t types)
     : metric_(metric),
@@ -16,11 +16,37 @@ Aligner::Aligner(const Metric& metric, int32_t types)
       run_sweep_(DECURSUS_DISPATCH(run_sweep)),
       query_shares_(std::max(types, 1)) {}
 
+void Aligner::expect(std::span<const SequenceView> queries) {
+  if (metric_.mismatch < HUGE_VAL) calendar_.mark(queries);
+}
+
 void Aligner::load(const Packed& packed) {
   const Pack pack = packed.view();
   const size_t needed = 2 * (pack.columns + 1) * lanes_;
   if (table_.size() < needed) table_.resize(needed);
-  sweep_ = {metric_, {}, pack, table_.data(), query_shares_.data(), nullptr, nullptr, distances_};
+  sweep_ = {metric_, {},      pack,       table_.data(), query_shares_.data(),
+            nullptr, nullptr, distances_, nullptr,       0};
+  calendar_.lend(sweep_, lanes_);
+  loaded_ = packed.sequences();
+  wavefront_steps_ = HUGE_VAL;
+  if (metric_.prepaid && metric_.band == kNoBand && !pack.entries) {
+    wavefront_steps_ = 0;
+    for (const SequenceView& sequence : loaded_) {
+      wavefront_steps_ += static_cast<double>(sequence.length + 4 * lanes_);  // to fill and drain
+    }
+    // A wavefront step takes as long as two cells of a sweep, or as four that need no root.
+    wavefront_steps_ *= metric_.mismatch < HUGE_VAL ? 2 : 4;
+  }
+}
+
+const double* Aligner::by_wavefront(const SequenceView& query, size_t first) {
+  for (size_t lane = first; lane < loaded_.size(); ++lane) {
+    const SequenceView& other = loaded_[lane];
+    const size_t needed = 4 * (other.length + 2 * kWavefrontMargin);
+    if (diagonal_.size() < needed) diagonal_.resize(needed);
+    distances_[lane] = DECURSUS_DISPATCH(run_wavefront)(metric_, query, other, diagonal_.data());
+  }
+  return distances_;
 }
 
 void Aligner::align(const SequenceView& query, std::span<const SequenceView> sequences,

@@ -22,6 +22,9 @@ void fill_tile(const Metric& metric, const Sequences& of_rows, std::span<const i
                const Sequences& of_columns, std::span<const int64_t> columns, bool triangle,
                Cell cell) {
   Aligner aligner(metric, std::max(of_rows.types, of_columns.types));
+  std::vector<SequenceView> queries;
+  for (const int64_t column : columns) queries.push_back(of_columns[column]);
+  aligner.expect(queries);
   Packed packed;
   for (size_t first = 0; first < rows.size(); first += aligner.lanes()) {
     const size_t used = std::min<size_t>(aligner.lanes(), rows.size() - first);
@@ -41,7 +44,7 @@ void fill_tile(const Metric& metric, const Sequences& of_rows, std::span<const i
         __builtin_prefetch(cells[lane], 1);
 #endif
       }
-      const double* distances = aligner.distances(of_columns[columns[at]]);
+      const double* distances = aligner.distances(queries[at], from);
       for (size_t lane = from; lane < used; ++lane) *cells[lane] = distances[lane];
     }
   }

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "dtw/sweep.h"
 
 namespace decursus {
@@ -10,7 +12,9 @@ Metric make_metric(double time_scale, double drop_cost, double max_gap, double t
   // Larger refunds would swamp the digits of the match costs.
   const bool prepaid = drop_cost <= 1e3;
   const double reach = max_gap < paying ? max_gap : paying;
-  return {time_scale, drop_cost, type_weight, band, 1 / time_scale, reach, gap_applies, prepaid};
+  const double mismatch = type_weight < 2 * drop_cost * drop_cost ? 2 * type_weight : HUGE_VAL;
+  return {time_scale, drop_cost, type_weight, band,   1 / time_scale,
+          mismatch,   reach,     gap_applies, prepaid};
 }
 
 }  // namespace decursus

@@ -11,6 +11,7 @@ constexpr int64_t kShortestStaggered = 48;
 
 void Packed::fill(std::span<const SequenceView> sequences, int lanes, const Metric& metric) {
   lanes_ = lanes;
+  sequences_.assign(sequences.begin(), sequences.end());
   std::fill_n(lengths_, kMostLanes, 0);
   bool mixed = false;
   for (size_t lane = 0; lane < sequences.size(); ++lane) {

@@ -30,6 +30,7 @@ class Packed {
   // Lanes beyond the sequences given are left empty.
   void fill(std::span<const SequenceView> sequences, int lanes, const Metric& metric);
   Pack view() const;
+  std::span<const SequenceView> sequences() const { return sequences_; }
   int32_t event_at(int64_t column, size_t lane) const { return events_[column * lanes_ + lane]; }
 
  private:
@@ -40,6 +41,7 @@ class Packed {
 
   int lanes_ = 1;
   double lengths_[kMostLanes] = {};
+  std::vector<SequenceView> sequences_;
   std::vector<int32_t> events_;
   AlignedDoubles times_, labels_, shares_, norms_;
   std::vector<double> earliest_, latest_;

@@ -14,9 +14,10 @@ struct Metric {
   double time_scale, drop_cost, type_weight;
   int64_t band;
   double per_time;   // 1 / time_scale
+  double mismatch;   // the squared cost of two different types; infinite if that never pays
   double reach;      // no longer delay is allowed, or cheaper than two drops
   bool gap_applies;  // a longer delay could pay, so it must be forbidden cell by cell
-  bool prepaid;      // see sweep_kernel.cpp
+  bool prepaid;      // see recurrence.h
 };
 
 Metric make_metric(double time_scale, double drop_cost, double max_gap, double type_weight,
@@ -63,6 +64,12 @@ struct Window {
   int64_t begin, end, choices;
 };
 
+// What a match across types costs between a day and the pack's columns `begin <= j < end`.
+struct Day {
+  int64_t begin, end;
+  double* costs;  // room for a vector per column
+};
+
 struct Sweep {
   Metric metric;
   SequenceView query;
@@ -72,10 +79,18 @@ struct Sweep {
   Choices* choices;       // null unless an alignment is wanted
   const Window* windows;  // one per row, read only with `choices`
   double* distances;      // one per lane
+  Day* const* days;       // null, or one for each whole day from the first; never with `choices`
+  double first_day;
 };
 
 DECURSUS_PER_LEVEL(int dtw_lanes())
 DECURSUS_PER_LEVEL(int64_t find_windows(const Sweep& sweep, Window* windows))
 DECURSUS_PER_LEVEL(void run_sweep(const Sweep& sweep))
+
+// For a prepaid metric with no band, and events of one type. The scratch holds four arrays as long
+// as `other`, with a margin at each end.
+inline constexpr int64_t kWavefrontMargin = 16;
+DECURSUS_PER_LEVEL(double run_wavefront(const Metric& metric, const SequenceView& query,
+                                        const SequenceView& other, double* scratch))
 
 }  // namespace decursus

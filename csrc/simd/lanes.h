@@ -61,6 +61,36 @@ inline Lanes magnitude(Lanes x) {
 inline Lanes magnitude(Lanes x) { return std::fabs(x); }
 #endif
 
+inline double lane_of(Lanes x, int lane) {
+  double each[kLanes];
+  store(each, x);
+  return each[lane];
+}
+
+// Moves each lane down by one, and puts `last` in the top lane.
+inline Lanes shifted([[maybe_unused]] Lanes x, double last) {
+#if defined(__AVX512F__) && defined(__GNUC__)
+  return _mm512_permutex2var_pd(x, _mm512_setr_epi64(1, 2, 3, 4, 5, 6, 7, 8), splat(last));
+#elif defined(__AVX2__) && defined(__GNUC__)
+  return _mm256_blend_pd(_mm256_permute4x64_pd(x, 0b00'11'10'01), splat(last), 0b1000);
+#elif (defined(__SSE2__) || defined(__aarch64__)) && defined(__GNUC__)
+  return Lanes{x[1], last};
+#else
+  return last;
+#endif
+}
+
+// a - b, to the same bits, on a multiplier where the adders are busy with minima.
+inline Lanes difference(Lanes a, Lanes b) {
+#if defined(__AVX512F__) && defined(__GNUC__)
+  Lanes one = splat(1);
+  asm("" : "+v"(one));  // or the compiler would subtract after all
+  return _mm512_fmsub_pd(a, one, b);
+#else
+  return a - b;
+#endif
+}
+
 // Plain loads: as fast as the gather instructions, which some microcode makes very slow.
 template <class Vector = Lanes>
 inline Vector gather(const double* from, const int32_t* at) {

@@ -1,9 +1,10 @@
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from decursus import DropDTW, Events, InputError, _core
@@ -119,6 +120,20 @@ def test_long_sequences_at_different_paces_share_lanes(simd_level, metric, mixed
         assert pairs == metric.align(cohort[0], other).pairs
 
 
+@settings(max_examples=30)
+@given(st.integers(0, 2**32), metrics((1, 4)), st.sampled_from([1, 1, 0.37]), st.sampled_from([20, 300]))
+def test_every_route_through_the_kernels_gives_the_same_bits(simd_level, seed, metric, unit, span):
+    """A lone long pair goes by anti-diagonals, and many on few whole days share their roots."""
+    rng, metric = np.random.default_rng(seed), replace(metric, band=None)
+    cohort = Events.from_sequences(
+        zip(rng.choice(list("ABC"), n), rng.integers(0, span, n) * unit, strict=True)
+        for n in rng.integers(20, 130, 18)
+    )
+    alone = [metric.distance(cohort[0], other) for other in cohort]
+    assert metric.pdist(cohort)[:17].tolist() == alone[1:]
+    assert alone[1] == close(reference.distance(cohort[0], cohort[1], metric))
+
+
 def random_cohort(patients, seed=0):
     rng = np.random.default_rng(seed)
     return Events.from_sequences(
@@ -159,6 +174,12 @@ def test_the_default_time_scale_is_twice_the_median_delay_within_a_type():
     assert DropDTW().scaled_to([parse("A0 B5"), parse("C7")]).time_scale == 5
     assert DropDTW().scaled_to([[], []]).time_scale == 1
     assert DropDTW(4).scaled_to([parse("A0"), parse("A1")]).time_scale == 4
+
+
+def test_the_default_time_scale_of_long_records():
+    visits = [("A", 10 * visit) for visit in range(5000)]
+    later = [("A", time + 3) for _, time in visits]
+    assert DropDTW().scaled_to([visits, later]).time_scale == 6
 
 
 def test_the_papers_rule():

@@ -1,3 +1,6 @@
+from collections.abc import Callable, Iterable
+from typing import Any
+
 from decursus._arrays import Codes, Floats, Ints
 
 class Metric:
@@ -22,6 +25,21 @@ class Sequences:
         shares: Floats | None,
         /,
     ) -> None: ...
+
+class Lists:
+    """`describe` turns an event that is not plain text into text, or into probabilities."""
+
+    def __init__(
+        self,
+        sequences: Iterable[Iterable[tuple[Any, float]]],
+        describe: Callable[[Any], str | dict[str, float]],
+        /,
+    ) -> None: ...
+    def names(self) -> list[str]: ...
+    def coded(
+        self, types: tuple[str, ...], /
+    ) -> tuple[Ints, Floats, Codes] | tuple[Ints, Floats, Codes, Ints, Floats]:
+        """Return the offsets, times and codes, and for mixtures the entries and shares."""
 
 class Hierarchy:
     """Overwrites `distances`, the sequences' condensed matrix."""
@@ -49,6 +67,7 @@ def fill_rectangle(
 def fill_condensed(
     metric: Metric, sequences: Sequences, rows: Ints, columns: Ints, out: Floats, /
 ) -> None: ...
+def distance(metric: Metric, pair: Sequences, /) -> float: ...
 def align(
     metric: Metric, query: Sequences, sequences: Sequences, members: Ints, /
 ) -> tuple[Floats, Ints, Ints, Ints]:

@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from itertools import chain, pairwise
-from operator import itemgetter
+from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
+from decursus._core import dtw
 from decursus.data.events import Events
 from decursus.data.timeline import Timeline
 from decursus.errors import InputError
@@ -17,9 +15,6 @@ from decursus.pathways.sequences import Sequences
 Listed = Iterable[tuple[Any, float]]
 Cohort = Events | Iterable[Listed]
 
-# The events, their times, and whether the events are mappings.
-_List = tuple[tuple[Any, ...], list[float], bool]
-
 
 def on_shared_codes(*cohorts: Cohort) -> tuple[tuple[str, ...], list[Sequences]]:
     """Return the types of all the cohorts, and each one's sequences.
@@ -27,7 +22,7 @@ def on_shared_codes(*cohorts: Cohort) -> tuple[tuple[str, ...], list[Sequences]]
     Ties follow the first cohort that has an order, which a patient taken from `Events` does too.
     With plain lists alone they follow the names.
     """
-    read: list[Events | list[_List]] = []
+    read: list[Events | dtw.Lists] = []
     order: tuple[str, ...] = ()
     names: set[str] = set()
     for cohort in cohorts:
@@ -35,17 +30,16 @@ def on_shared_codes(*cohorts: Cohort) -> tuple[tuple[str, ...], list[Sequences]]
             order = order or cohort.types
             names.update(cohort.types)
             read.append(cohort)
-            continue
-        lists = []
-        for sequence in cohort:
-            order = order or (sequence.types if isinstance(sequence, Timeline) else ())
-            lists.append(_checked(sequence, names))
-        read.append(lists)
+        else:
+            lists, own_order = _read(cohort)
+            order = order or own_order
+            names.update(lists.names())
+            read.append(lists)
     types = (*order, *sorted(names.difference(order)))
     return types, [
         Sequences.of(each if each.types == types else each.with_types(types))
         if isinstance(each, Events)
-        else _coded(each, types)
+        else Sequences(len(types), *each.coded(types))
         for each in read
     ]
 
@@ -63,52 +57,28 @@ def listed(sequence: Sequences, types: tuple[str, ...]) -> Timeline:
     return Timeline(zip(events, sequence.times.tolist(), strict=True), types)
 
 
-def _checked(sequence: Listed, names: set[str]) -> _List:
-    """Loops are left to built-ins here, since this is most of the cost of a lone distance."""
+def _read(cohort: Iterable[Listed]) -> tuple[dtw.Lists, tuple[str, ...]]:
+    """Return the lists, and the tie order of the first that has one."""
     try:
-        events, given = tuple(zip(*sequence, strict=True)) or ((), ())
-        times = list(map(float, given))
-        mixed = False
-        if set(map(type, events)) - {str}:
-            mixed = any(isinstance(event, Mapping) for event in events)
-            events = tuple(map(_mixture if mixed else str, events))
-    except (TypeError, ValueError) as error:
+        sequences = list(cohort)
+        lists = dtw.Lists(sequences, _described)
+    except InputError:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
-            f"A sequence must be a list of (event, time) with numeric times: {error}. "
+            f"A sequence must be a list of (event, time) with finite numeric times: {error}. "
             "Read tables and dates with read_events."
         ) from None
-    if not all(map(math.isfinite, times)):
-        event, time = next(p for p in zip(events, times, strict=True) if not math.isfinite(p[1]))
-        raise InputError(f"Event {event!r} has the time {time}. Give a finite number.")
-    for event in events if mixed else ():
-        if not (math.isclose(sum(event.values()), 1, abs_tol=1e-6) and min(event.values()) >= 0):
-            raise InputError(f"The probabilities {event} must be 0 or more and add up to 1.")
-    names.update(chain.from_iterable(events) if mixed else events)
-    return events, times, mixed
+    for sequence in sequences:
+        if isinstance(sequence, Timeline):
+            return lists, sequence.types
+    return lists, ()
 
 
-def _mixture(event: Any) -> dict[str, float]:
-    shares = event if isinstance(event, Mapping) else {event: 1}
-    return {str(name): float(share) for name, share in shares.items()}
-
-
-def _coded(lists: list[_List], types: tuple[str, ...]) -> Sequences:
-    code_of = {name: code for code, name in enumerate(types)}
-    offsets = [0]
-    rows: list[tuple[float, Any]] = []
-    for events, times, mixed in lists:
-        if mixed:
-            # Mixtures have no tie order, and an average must keep its own.
-            coded = [sorted((code_of[name], p) for name, p in event.items()) for event in events]
-            rows += sorted(zip(times, coded, strict=True), key=itemgetter(0))
-        else:
-            rows += sorted(zip(times, map(code_of.__getitem__, events), strict=True))
-        offsets.append(len(rows))
-    every_time, kinds = tuple(zip(*rows, strict=True)) or ((), ())
-    placed = len(types), np.array(offsets), np.array(every_time, np.float64)
-    if not any(mixed for _, _, mixed in lists):
-        return Sequences(*placed, np.array(kinds, np.int32))
-    mixtures = [kind if isinstance(kind, list) else [(kind, 1.0)] for kind in kinds]
-    codes, shares = zip(*chain.from_iterable(mixtures), strict=True)
-    entries = np.cumsum([0, *map(len, mixtures)])
-    return Sequences(*placed, np.array(codes, np.int32), entries, np.array(shares, np.float64))
+def _described(event: Any) -> str | dict[str, float]:
+    if not isinstance(event, Mapping):
+        return str(event)
+    shares = {str(name): float(share) for name, share in event.items()}
+    if not (math.isclose(sum(shares.values()), 1, abs_tol=1e-6) and min(shares.values()) >= 0):
+        raise InputError(f"The probabilities {shares} must be 0 or more and add up to 1.")
+    return shares

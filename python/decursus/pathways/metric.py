@@ -17,7 +17,7 @@ from decursus.pathways.conversion import Cohort, Listed, listed, on_shared_codes
 from decursus.pathways.sequences import Sequences
 from decursus.pathways.time_scale import typical_time_scale
 
-_FIRST, _SECOND = np.array([0]), np.array([1])
+_FIRST = np.array([0])
 
 
 @dataclass(frozen=True)
@@ -96,9 +96,7 @@ class DropDTW:
     def distance(self, a: Listed, b: Listed) -> float:
         """Return the distance between two lists of (event, time)."""
         _, (pair,) = on_shared_codes([a, b])
-        out = np.empty(1)
-        dtw.fill_condensed(self.completed(pair).compiled(), pair.compiled, _SECOND, _FIRST, out)
-        return float(out[0])
+        return dtw.distance(self.completed(pair).compiled(), pair.compiled)
 
     def align(self, a: Listed, b: Listed) -> Alignment:
         """Return the cost, the matched pairs and the dropped events."""

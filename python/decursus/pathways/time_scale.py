@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from decursus._arrays import Floats, Ints, owners
+from decursus._arrays import Floats, Ints, offsets_of, owners
 from decursus.pathways.quantiles import weighted_quantile
 from decursus.pathways.sequences import Sequences
 
 _PAIRS = 1000
 _FEWEST_PAIRS = 200
 _EVENTS = 40_000
+_MOST_PER_PATIENT = 500
 
 
 def typical_time_scale(sequences: Sequences, weights: Floats | None = None) -> float:
@@ -18,8 +19,7 @@ def typical_time_scale(sequences: Sequences, weights: Floats | None = None) -> f
     scale. Where no such delay exists, the delays within patients serve.
     """
     sequences = sequences.likeliest()
-    pairs = _sample_pairs(sequences, weights)
-    delays, pair = _delays_to_nearest(sequences.take(pairs.ravel()))
+    delays, pair = _delays_to_nearest(sequences, _sample_pairs(sequences, weights))
     if len(delays):
         shares = 1 / np.bincount(pair)[pair]
         return 2 * weighted_quantile(delays, shares, 0.5)
@@ -36,20 +36,31 @@ def _sample_pairs(sequences: Sequences, weights: Floats | None) -> Ints:
     return np.random.default_rng(0).choice(count, (wanted, 2), p=chances)
 
 
-def _delays_to_nearest(paired: Sequences) -> tuple[Floats, Ints]:
-    """Return the non-zero delays between sequences 2p and 2p + 1, and each one's p."""
-    pair, side = np.divmod(owners(paired.offsets), 2)
-    group = pair * paired.n_types + paired.codes
-    order = np.lexsort((paired.times, group))
-    group, side, times = group[order], side[order], paired.times[order]
-    # In this order, the nearest events of the other side border the run that an event is in.
-    run = np.cumsum(np.diff(side, prepend=side[:1]) != 0)
-    starts = np.searchsorted(run, np.arange(len(run) + 1))
-    delays = np.full(len(times), np.inf)
-    for neighbour in (starts[run] - 1, starts[run + 1]):
-        at = np.clip(neighbour, 0, len(times) - 1)
-        exists = (at == neighbour) & (group[at] == group)
-        delays = np.where(exists, np.minimum(delays, np.abs(times[at] - times)), delays)
+def _delays_to_nearest(sequences: Sequences, pairs: Ints) -> tuple[Floats, Ints]:
+    """Return the non-zero delays within each pair, both ways, and the pair of each."""
+    patients, askers = np.unique(pairs.ravel(), return_inverse=True)
+    sampled = sequences.take(patients)
+    # Keys rise with the patient, then the type, then the time.
+    moments, moment = np.unique(sampled.times, return_inverse=True)
+    keys = np.sort(
+        (owners(sampled.offsets) * sampled.n_types + sampled.codes) * len(moments) + moment
+    )
+    runs, moment = np.divmod(keys, len(moments))
+
+    # A long record is looked up by evenly spaced events.
+    lengths = sampled.lengths[askers]
+    asked = offsets_of(np.minimum(lengths, _MOST_PER_PATIENT))
+    side = owners(asked)
+    place = (np.arange(len(side)) - asked[side]) * lengths[side] // np.diff(asked)[side]
+    rows = sampled.offsets[askers[side]] + place
+    run, times = (
+        runs[rows] + (askers[side ^ 1] - askers[side]) * sampled.n_types,
+        moments[moment[rows]],
+    )
+    after = np.searchsorted(keys, run * len(moments) + moment[rows])
+    delays = np.full(len(rows), np.inf)
+    for at in (np.maximum(after - 1, 0), np.minimum(after, len(keys) - 1)):
+        np.minimum(delays, np.abs(moments[moment[at]] - times), out=delays, where=runs[at] == run)
     # Delays at the level of rounding are zero: 0.1 + 0.2 against 0.3.
     kept = np.isfinite(delays) & (delays > 1e-13 * np.abs(times))
-    return delays[kept], pair[order][kept]
+    return delays[kept], side[kept] // 2
