@@ -1,5 +1,7 @@
 """The `decursus` command. Each subcommand imports the library only when it runs."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -31,6 +33,7 @@ for _command in (
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input gives one message and exit status 2."""
+    atexit.register(gc.freeze)  # Sweeping the libraries' objects at exit takes a fifth of a run.
     if sys.stderr.isatty():
         progress.set(progress_bar)
     try:
