@@ -69,6 +69,7 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
     Attributes
     ----------
     labels_ : Each patient's cluster. Clusters count from 1, largest first.
+    sample_weight_ : Each patient's weight, which is 1 where none was given.
     assignments_ : By `id`, the `cluster` and the `distance` to its average pathway.
     clarity_ : By `id`, how clearly the patient belongs, from 1 down to 0 or less on a border.
     pathways_ : By `cluster`, the events of its average pathway; see `Average`.
@@ -123,7 +124,7 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
         if not len(events.codes):
             lacks = "events" if len(events) else "patients"
             raise InputError(f"The cohort has no {lacks}. Loosen the steps that left them out.")
-        weights = checked_weights(sample_weight, events.ids)
+        self.sample_weight_ = weights = checked_weights(sample_weight, events.ids)
         self._ids, self._types, self._time_unit = events.ids, events.types, events.time_unit
         self._treatment = Treatment.of(events)
         self._group, self._which = Group.pooled(
