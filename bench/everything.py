@@ -7,6 +7,7 @@ is our CPU time over the baseline's. A quick call is timed in a Python loop.
 """
 
 import argparse
+import gc
 import inspect
 import os
 import resource
@@ -37,6 +38,7 @@ def cpu_clock():
 def cpu(work):
     """Return the CPU seconds of a call, after one that has built its inputs and filled caches."""
     work()
+    gc.freeze()  # Or one case would pay for a sweep through the inputs of all the others.
     if (once := seconds(work, 1, cpu_clock)) > ENOUGH_ONCE:
         return once
     calls = int(SHORTEST_TIMING / once) + 1
@@ -68,14 +70,14 @@ def public_names():
 
 def against_baseline(title, case, data):
     ours, theirs = (cpu(partial(work, data)) for work in (case.ours, case.baseline))
-    check(f"{title:<44}{ours * 1e3:>9.4g} ms / {case.against}", ours / theirs, most=case.most)
+    check(f"{title}, {ours * 1e3:.4g} ms, over {case.against}", ours / theirs, most=case.most)
 
 
 def growth(title, case, *inputs):
     for name, measure in (("time", cpu), ("memory", allocated)):
         small, large = (measure(partial(case.ours, data)) for data in inputs)
         size = f"{large * 1e3:.4g} ms" if name == "time" else f"{large / 1e6:.4g} MB"
-        check(f"{title:<44}{size:>12} / at a tenth", large / small, most=MOST_GROWTH[name])
+        check(f"{title}, {size}, over a tenth of the input", large / small, most=MOST_GROWTH[name])
 
 
 def main():

@@ -30,7 +30,6 @@ def written():
 
 
 def test_comparisons_are_written_and_do_not_outlive_their_run(command, patients):
-    pytest.importorskip("lifelines")
     options = f"--after 60 --covariates patients.csv --categorical site {SURVIVAL}"
     done = command(*f"{CLUSTER} {options}".split())
     assert (done.status, done.err) == (0, "")
@@ -48,6 +47,19 @@ def test_comparisons_are_written_and_do_not_outlive_their_run(command, patients)
     assert dc.load("out/model.decursus").keep_medoids
 
 
+def test_weights_reach_every_comparison(command, patients):
+    weights = (patients["age"] / 10) ** 2
+    weights.rename("weight").to_csv("weights.csv")
+    options = f"--after 60 --covariates patients.csv --weights weights.csv {SURVIVAL}"
+    assert command(*f"{CLUSTER} {options}".split()).status == 0
+    clusters = pd.read_csv("out/assignments.csv", index_col="id")["cluster"]
+    means = (patients["age"] * weights).groupby(clusters).sum() / weights.groupby(clusters).sum()
+    assert np.allclose(pd.read_csv("out/baseline.csv").query("covariate == 'age'")["mean"], means)
+    shares = pd.read_csv("out/contrasts.csv").query("unit == 'share'")
+    assert not np.allclose(shares["value"], shares["patients"] / shares["of"])
+    assert "weighted, with robust variances" in Path("out/report.html").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -61,7 +73,6 @@ def test_comparisons_are_written_and_do_not_outlive_their_run(command, patients)
 def test_bad_comparisons_are_refused_before_anything_is_written(
     command, patients, options, message
 ):
-    pytest.importorskip("lifelines")
     done = command(*f"{CLUSTER} {options}".split())
     assert (done.status, message in done.err) == (2, True), done.err
     assert not Path("out").exists()

@@ -29,6 +29,22 @@ def test_levels_count_only_known_values():
     assert row["smd"] == pytest.approx(0.3 / np.sqrt((0.25 + 0.16) / 2))
 
 
+def test_weights_count_as_copies_in_all_but_the_counts():
+    rng = np.random.default_rng(0)
+    columns = {"age": rng.normal(60, 9, 200), "sex": rng.choice(["F", "M", None], 200)}
+    frame, weights = pd.DataFrame(columns, COHORT.ids), rng.integers(4, size=200)
+    age, _, women = dc.baseline_table(COHORT, LABELS, frame, sample_weight=weights).iloc[:3].iloc
+    own, copies = frame[:100], frame[:100].loc[COHORT.ids[:100].repeat(weights[:100])]
+    assert age["mean"] == pytest.approx(copies["age"].mean())
+    assert age["sd"] ** 2 == pytest.approx(np.cov(own["age"], aweights=weights[:100]))
+    assert age["q25"] == np.quantile(copies["age"], 0.25, method="inverted_cdf")
+    assert women["share"] == pytest.approx((copies["sex"].dropna() == "F").mean())
+    assert women["missing_share"] == pytest.approx(copies["sex"].isna().mean())
+    assert women["patients"] == ((own["sex"] == "F") & (weights[:100] > 0)).sum()
+    equal = dc.baseline_table(COHORT, LABELS, frame, sample_weight=np.full(200, 0.3))
+    assert equal.equals(dc.baseline_table(COHORT, LABELS, frame))
+
+
 def test_awkward_columns():
     columns = {"name": [f"Doe {n}" for n in range(200)], "same": 7, "blank": np.nan}
     columns["seen"] = pd.Timestamp("2021-05-01")

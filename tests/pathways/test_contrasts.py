@@ -63,8 +63,32 @@ def test_words_rest_on_no_small_count():
     table = dc.distinguishing_events(dc.Events.from_sequences(lists), [1] * 300 + [2] * 4)
     assert len(table)
     assert set(dc.contrasts_in_words(table)) == {"No single event sets it apart."}
-    assert {share_in_words(count, 200) for count in (1, 4)} == {"under 3%"}
-    assert {share_in_words(count, 200) for count in (196, 199)} == {"over 97%"}
+    assert {share_in_words(count, 200, count / 200) for count in (1, 4)} == {"under 3%"}
+    assert {share_in_words(count, 200, count / 200) for count in (196, 199)} == {"over 97%"}
+
+
+def test_a_weight_counts_as_copies_but_adds_no_evidence():
+    rng = np.random.default_rng(0)
+    weights = rng.integers(4, size=600)
+    copies = np.arange(600).repeat(weights)
+    keys = ["cluster", "contrast"]
+    table = dc.distinguishing_events(COHORT, TRUTH, top=99, sample_weight=weights).set_index(keys)
+    plain = dc.distinguishing_events(COHORT.take(copies), TRUTH.to_numpy()[copies], top=999)
+    plain = plain.set_index(keys).loc[table.index]
+    assert set(table["kind"]) == {"presence", "repeats", "timing", "order"}
+    assert np.allclose(table[["effect", "strength"]], plain[["effect", "strength"]])
+    assert np.allclose(table["value"], plain["value"], atol=0.5 * (table["kind"] == "timing"))
+    assert (table["of"] + table["rest_of"]).max() == np.count_nonzero(weights)
+    found = [
+        len(dc.distinguishing_events(COHORT, labels, sample_weight=rng.lognormal(0, 1, 600)))
+        for labels in rng.integers(2, size=(60, 600))
+    ]
+    assert np.count_nonzero(found) < 6
+
+
+def test_a_bound_holds_for_a_weighted_share():
+    assert share_in_words(2, 200, 0.07) == "under 10%"
+    assert share_in_words(198, 200, 0.93) == "over 90%"
 
 
 def test_labels_must_cover_the_cohort():

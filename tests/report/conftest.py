@@ -23,7 +23,6 @@ def clustered():
 
 @pytest.fixture(scope="session")
 def comparisons(clustered):
-    pytest.importorskip("lifelines")
     (model, cohort), rng = clustered, np.random.default_rng(0)
     columns = {"age": rng.normal(65, 9, 400), "stage": rng.choice(["I", "II", None], 400)}
     covariates = pd.DataFrame(columns, cohort.ids)

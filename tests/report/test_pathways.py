@@ -105,6 +105,28 @@ def test_weights_and_repeats_do_not_pass_for_patients(read):
     assert "secret" not in words
 
 
+def test_a_weighted_fit_is_described_with_its_weights(read):
+    sequences = (
+        [[*COMMON, ("X", 20)]] * 20 + [COMMON] * 20 + [OTHER] * 30 + [[("secret", 9)] * 9] * 9
+    )
+    weights = [3] * 20 + [1] * 50 + [1] * 2 + [0] * 7
+    model, cohort = fitted(sequences, 3, weights, method="single")
+    sex = pd.Series(["F"] * 10 + ["M"] * 69, cohort.ids, name="sex")
+    baseline = baseline_table(cohort, model.labels_, sex, sample_weight=weights)
+    words = read(pathway_report(model, cohort, baseline=baseline)).all
+    for part in ("Has X 75% none", "sex: F 10 (38%)", "The baseline table was weighted."):
+        assert part in words
+    assert "secret" not in words
+    heights = Digest(model, cohort).events_over_time(1, 20)[1]
+    assert heights[cohort.types.index("X")].sum() == pytest.approx(0.75)
+
+
+def test_a_sample_keeps_the_clusters_in_proportion(read, monkeypatch):
+    monkeypatch.setattr("decursus.report.contrasts.EVENTS_DRAWN", 100)
+    sequences = [COMMON] * 1800 + [OTHER] * 300 + [[("E", 0), ("F", 9)]] * 200
+    assert "Has A none 90%" in read(pathway_report(*fitted(sequences, 3))).written
+
+
 def test_a_private_cluster_shows_no_average(read):
     model, cohort = fitted([[("A", 0), ("B", day)] for day in (10, 11, 12)] + [[("A", 0)]] * 2, 1)
     assert model.clusters_["private"].all()
@@ -143,7 +165,6 @@ def test_names_stay_text(read):
 
 
 def test_baseline_and_survival_are_the_same_for_any_small_count():
-    pytest.importorskip("lifelines")
     digest = Digest(*fitted([COMMON] * 40 + [OTHER] * 30, 2))
     cohort, labels, at = digest.cohort, digest.model.labels_, np.arange(70)
 

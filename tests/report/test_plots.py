@@ -90,7 +90,6 @@ def test_survival_passes_through_kaplan_meier_points_five_events_apart(compariso
 
 
 def test_survival_does_not_tell_how_few_left_before_the_landmark(ax):
-    pytest.importorskip("lifelines")
     cohort = Events.from_sequences([[("A", 0)]] * 40)
     for early in (1, 2, 3, 4):
         ends = pd.Series([*range(20, 30), *[99] * (30 - early), *[5] * early], cohort.ids)

@@ -43,7 +43,9 @@ class Comparisons:
         """Return keyword arguments of the report. `labels` are the clusters of `everyone`."""
         found: dict[str, Any] = {}
         if self.covariates is not None:
-            found["baseline"] = baseline_table(everyone, labels, self.covariates)
+            found["baseline"] = baseline_table(
+                everyone, labels, self.covariates, sample_weight=weights
+            )
             found["discrepancy"] = discrepancy_test(
                 fitted_to,
                 self.covariates,
@@ -55,6 +57,6 @@ class Comparisons:
             found["discrepancy"]["sampled"] |= len(fitted_to) < len(everyone)
         if self.survival is not None:
             found["survival"] = survival_by_cluster(
-                everyone, labels, *self.survival, landmark=self.landmark
+                everyone, labels, *self.survival, landmark=self.landmark, sample_weight=weights
             )
         return found

@@ -32,7 +32,9 @@ def clustering_results(
         "pathways.csv": model.pathways_,
         "attrition.csv": attrition,
         "selection.csv": model.selection_,
-        "contrasts.csv": distinguishing_events(cohort, model.labels_),
+        "contrasts.csv": distinguishing_events(
+            cohort, model.labels_, sample_weight=model.sample_weight_
+        ),
         "baseline.csv": compared.get("baseline"),
         "discrepancy.csv": compared.get("discrepancy"),
         "survival.csv": survival and survival.summary.assign(log_rank_p_value=survival.p_value),

@@ -1,6 +1,8 @@
 """The contrasts between clusters in words that disclose no small count."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -19,31 +21,46 @@ def contrasts_in_words(table: pd.DataFrame, most: int = 3) -> "pd.Series[str]":
     Each sentence brings in a new event. None rests on fewer than 5 patients, and a share that
     would give away a count from 1 to 4 is stated as a bound.
     """
-    words = {}
-    for cluster, rows in table.groupby("cluster", observed=False):
-        sentences: list[str] = []
-        said: set[str] = set()
-        usable: list[Any] = [row for row in rows.itertuples() if _rests_on_enough(row)]
-        for row in usable:
-            events = {row.event, row.other_event} - {""}
-            if not events <= said and row.strength >= _WORTH_SAYING * usable[0].strength:
-                said |= events
-                sentences.append(_timing(row) if row.kind == "timing" else _share(row))
-        words[cluster] = " ".join(sentences[:most]) or _NOTHING
-    return pd.Series(words, name="contrasts").rename_axis("cluster")
+    clusters = table["cluster"].astype("category").cat.categories
+    usable: dict[Any, list[Any]] = {cluster: [] for cluster in clusters}
+    for row in filter(_rests_on_enough, table.itertuples()):
+        usable[row.cluster].append(row)
+    words = [" ".join(islice(_sentences(rows), most)) or _NOTHING for rows in usable.values()]
+    return pd.Series(words, clusters.rename("cluster"), name="contrasts")
 
 
-def share_in_words(patients: int, of: int) -> str:
-    """Return a percentage or, where it or its complement is of 1 to 4 patients, a bound."""
+def _sentences(rows: list[Any]) -> Iterator[str]:
+    said: set[str] = set()
+    for row in rows:
+        events = {row.event, row.other_event} - {""}
+        if not events <= said and row.strength >= _WORTH_SAYING * rows[0].strength:
+            said |= events
+            yield _sentence(row)
+
+
+def share_in_words(patients: int, of: int, share: float) -> str:
+    """Return the share, which may be weighted. A bound stands for 1 to 4 patients in it, or out."""
     # In a group this small, "not all" would leave only one count that fits the bound.
     if patients == 0 or patients == of > SMALLEST_SHOWN + 1:
         return "all" if patients else "none"
+    # Where heavy patients carry the share past the bound, that moves to a multiple of 5%.
     if patients < SMALLEST_SHOWN:
-        return f"under {math.ceil(100 * SMALLEST_SHOWN / of)}%"
+        bound = math.ceil(100 * SMALLEST_SHOWN / of)
+        return f"under {bound if 100 * share < bound else 5 * math.ceil(20 * share)}%"
     if of - patients < SMALLEST_SHOWN:
-        return f"over {100 * max(of - SMALLEST_SHOWN, SMALLEST_SHOWN - 1) // of}%"
-    rounded = f"{patients / of:.0%}"
+        bound = 100 * max(of - SMALLEST_SHOWN, SMALLEST_SHOWN - 1) // of
+        return f"over {bound if 100 * share > bound else 5 * math.floor(20 * share)}%"
+    rounded = f"{share:.0%}"
     return {"0%": "under 1%", "100%": "over 99%"}.get(rounded, rounded)
+
+
+def values_in_words(row: Any) -> list[str]:
+    """Return a contrast's `value` and `rest_value`."""
+    if row.kind == "timing":
+        unit = None if row.unit == "time" else row.unit
+        return [duration_in_words(time, unit) for time in (row.value, row.rest_value)]
+    sides = (row.patients, row.of, row.value), (row.rest_patients, row.rest_of, row.rest_value)
+    return [share_in_words(*side) for side in sides]
 
 
 def _rests_on_enough(row: Any) -> bool:
@@ -55,15 +72,11 @@ def _rests_on_enough(row: Any) -> bool:
     return min(commoner, row.of, row.rest_of) >= SMALLEST_SHOWN
 
 
-def _share(row: Any) -> str:
-    own, rest = share_in_words(row.patients, row.of), share_in_words(row.rest_patients, row.rest_of)
+def _sentence(row: Any) -> str:
+    own, rest = values_in_words(row)
+    if row.kind == "timing":
+        lead = "Later" if row.value > row.rest_value else "Earlier"
+        return f"{lead} {row.contrast} (median at {own}, against {rest} elsewhere)."
     among = {"presence": "", "repeats": " of those with any", "order": " of those with both"}
     lead = "More" if row.effect > 0 else "Less"
     return f"{lead} often {row.contrast} ({own}{among[row.kind]}, against {rest} elsewhere)."
-
-
-def _timing(row: Any) -> str:
-    unit = None if row.unit == "time" else row.unit
-    own, rest = (duration_in_words(time + 0.0, unit) for time in (row.value, row.rest_value))
-    lead = "Later" if row.value > row.rest_value else "Earlier"
-    return f"{lead} {row.contrast} (median at {own}, against {rest} elsewhere)."

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decursus._arrays import Ints, offsets_of, owners
+from decursus._arrays import Floats, Ints, offsets_of, owners
 from decursus.data.events import Events
 from decursus.data.ordering import stable_order
 
-_BLOCK_PATIENTS = 8192
+_BLOCK_PATIENTS = 256
 
 
 class Occurrences(NamedTuple):
@@ -39,21 +39,23 @@ def occurrences(cohort: Events, least_patients: int) -> Iterator[Occurrences]:
 
 
 def precedence(
-    cohort: Events, types: Sequence[Occurrences], patients: Ints, cuts: Ints
-) -> tuple[Ints, Ints]:
-    """Count, by [a, b, group], the patients whose first a precedes their first b, and with both.
+    cohort: Events, types: Sequence[Occurrences], patients: Ints, cuts: Ints, weights: Floats
+) -> tuple[Floats, Floats]:
+    """Sum, by [power, a, b, group], those whose first a precedes their first b, and with both.
 
-    Group `g` is `patients[cuts[g]:cuts[g + 1]]`. Events at one time are in no order.
+    The powers are those of the weights, from 0 to 2. Group `g` is `patients[cuts[g]:cuts[g + 1]]`.
+    Events at one time are in no order.
     """
     moments = offsets_of(cohort.times[1:] != cohort.times[:-1])
     firsts = np.full((len(types), len(cohort)), np.nan, dtype=np.float32)
     for row, each in zip(firsts, types, strict=True):
         row[each.patients] = moments[each.first_rows] - moments[cohort.offsets[each.patients]]
-    before, both = np.zeros((2, len(types), len(types), len(cuts) - 1), dtype=np.int64)
+    before, both = np.zeros((2, 3, len(types), len(types), len(cuts) - 1))
     for group, (start, stop) in enumerate(pairwise(cuts)):
         for at in range(start, stop, _BLOCK_PATIENTS):
-            block = firsts.take(patients[at : min(at + _BLOCK_PATIENTS, stop)], axis=1)
-            before[..., group] += (block[:, None] < block).sum(axis=2, dtype=np.int32)
-            present = np.isfinite(block).astype(np.float32)
-            both[..., group] += (present @ present.T).astype(np.int64)
+            chosen = patients[at : min(at + _BLOCK_PATIENTS, stop)]
+            block, powers = firsts.take(chosen, axis=1), np.vander(weights[chosen], 3, True)
+            before[..., group] += ((block[:, None] < block) @ powers).transpose(2, 0, 1)
+            present = np.isfinite(block).astype(np.float64)
+            both[..., group] += (present * powers.T[:, None]) @ present.T
     return before, both

@@ -1,26 +1,22 @@
-"""Survival by cluster, from a landmark, through lifelines."""
+"""Survival by cluster, from a landmark."""
 
-import warnings
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtr
 
-from decursus._arrays import Floats
+from decursus._arrays import Bools, Floats, Ints
+from decursus._parallel import one_blas_thread
 from decursus.data.events import Events
 from decursus.data.follow_up import last_observed
 from decursus.errors import InputError
 from decursus.pathways.covariates import lined_up
+from decursus.pathways.hazards import Z_95, RiskSets, kaplan_meier
 from decursus.pathways.labels import Labels, coded_labels
-
-_RATIOS = {
-    "exp(coef)": "hazard_ratio",
-    "exp(coef) lower 95%": "hazard_ratio_low",
-    "exp(coef) upper 95%": "hazard_ratio_high",
-    "p": "p_value",
-}
+from decursus.pathways.weighted import ratio, relative_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +31,12 @@ class Survival:
     survival, and the unadjusted `hazard_ratio`, with `hazard_ratio_low`, `hazard_ratio_high` and
     `p_value`, against the first cluster that has events."""
     curves: pd.DataFrame
-    """Kaplan-Meier: `cluster`, `time`, `survival`, its 95% `low` and `high`, and `at_risk`."""
+    """Kaplan-Meier: `cluster`, `time`, `survival`, its 95% `low` and `high`, and the patients
+    `at_risk` and their `events` at that time."""
     p_value: float
     """Of the log-rank test that all clusters survive alike."""
+    weighted: bool
+    """Whether the patients had unequal weights."""
 
     def _repr_html_(self) -> str:
         return self.summary.to_html()
@@ -50,6 +49,7 @@ def survival_by_cluster(
     event: "pd.Series[Any]",
     *,
     landmark: float | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Survival:
     """Compare the clusters' survival after the end of the window.
 
@@ -59,13 +59,20 @@ def survival_by_cluster(
 
     A patient must live through a pathway to be in its cluster, so only those followed beyond the
     `landmark` count. It is the end of the window unless a later one is given.
+
+    With `sample_weight`, all but the counts are weighted, and intervals and tests are robust. A
+    patient of weight 0 is `unknown`.
     """
     landmark = checked_landmark(cohort, landmark)
     clusters, names = coded_labels(labels, cohort.ids)
     times, events = checked_outcomes(cohort, time, event)
-    known = ~np.isnan(times + events)
+    weights = relative_weights(sample_weight, cohort.ids)
+    known = ~np.isnan(times + events) & (weights > 0)
     at_risk = known & (times > landmark)
-    data = pd.DataFrame({"cluster": clusters, "time": times - landmark, "event": events})[at_risk]
+    if not at_risk.any():
+        raise InputError(
+            f"No patient is followed beyond the landmark at {landmark:g}. Shorten the window."
+        )
     counted = {
         "patients": np.ones_like(known),
         "unknown": ~known,
@@ -73,21 +80,20 @@ def survival_by_cluster(
         "at_risk": at_risk,
         "events": at_risk & (events == 1),
     }
-    summary = pd.DataFrame(counted).groupby(clusters).sum()
-    if data.empty:
-        raise InputError(
-            f"No patient is followed beyond the landmark at {landmark:g}. Shorten the window."
-        )
-    curves, summary["median"] = _curves(data)
-    curves["cluster"] = names[curves["cluster"].to_numpy()]
-    summary = summary.join(_hazard_ratios(data)).set_axis(names)
-    return Survival(landmark, cohort.time_unit, summary, curves, _log_rank(data))
+    summary = {
+        name: np.bincount(clusters[at], minlength=len(names)) for name, at in counted.items()
+    }
+    data = clusters[at_risk], times[at_risk] - landmark, events[at_risk] == 1, weights[at_risk]
+    curves, medians = _curves(names, *data)
+    with one_blas_thread():
+        ratios, p_value = _hazard_ratios(len(names), *data), _log_rank(*data)
+    table = pd.DataFrame({**summary, "median": medians, **ratios}, names)
+    weighted = bool((weights[weights > 0] != 1).any())
+    return Survival(landmark, cohort.time_unit, table, curves, p_value, weighted)
 
 
 def checked_landmark(cohort: Events, landmark: float | None) -> float:
     """Return the landmark, if the analysis can run at all: a check to make before clustering."""
-    if find_spec("lifelines") is None:
-        raise InputError("Survival analysis needs lifelines: pip install lifelines.")
     end = cohort.window[1]
     if landmark is None and np.isinf(end):
         raise InputError(
@@ -108,7 +114,7 @@ def checked_outcomes(
 ) -> tuple[Floats, Floats]:
     """Return each patient's own time at the end of follow-up, and 1 or 0. NaN is unknown."""
     ends, flags = (lined_up(each, cohort.ids).iloc[:, 0].infer_objects() for each in (time, event))
-    events = pd.to_numeric(flags.astype(object), errors="coerce").to_numpy(np.float64)
+    events = pd.to_numeric(flags, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     if (wrong := flags.notna() & ~np.isin(events, (0, 1))).any():
         raise InputError(
             f"Patient {wrong.idxmax()} has the outcome {flags[wrong].astype(str).iloc[0]!r}. "
@@ -133,7 +139,8 @@ def _own_times(cohort: Events, ends: "pd.Series[Any]") -> tuple[Floats, Floats]:
     """Return the times, and the latest that each can mean: a date alone covers its whole day."""
     everyone = np.arange(len(cohort))
     if pd.api.types.infer_dtype(ends) in ("date", "datetime", "datetime64"):
-        times = cohort.to_times(everyone, pd.to_datetime(ends, utc=True).dt.tz_localize(None))
+        dates = pd.to_datetime(ends, utc=True, cache=False).dt.tz_localize(None)
+        times = cohort.to_times(everyone, dates)
         return times, last_observed(replace(cohort, follow_up=times))
     if ends.dtype.kind not in "iuf":
         raise InputError("Each end of follow-up must be a date or a number. Use read_covariates.")
@@ -144,50 +151,43 @@ def _own_times(cohort: Events, ends: "pd.Series[Any]") -> tuple[Floats, Floats]:
     return times, times
 
 
-def _curves(data: pd.DataFrame) -> "tuple[pd.DataFrame, pd.Series[float]]":
-    from lifelines import KaplanMeierFitter
-
-    curves, medians = [], {}
-    for cluster, own in data.groupby("cluster"):
-        fitted = KaplanMeierFitter().fit(own["time"], own["event"])
-        low, high = fitted.confidence_interval_.to_numpy().T
-        columns = {"cluster": cluster, "time": fitted.timeline}
-        columns |= {"survival": fitted.survival_function_.to_numpy()[:, 0], "low": low}
-        columns |= {"high": high, "at_risk": fitted.event_table["at_risk"].to_numpy(np.int64)}
-        curves.append(pd.DataFrame(columns))
-        medians[cluster] = fitted.median_survival_time_
-    return pd.concat(curves, ignore_index=True), pd.Series(medians).replace(np.inf, np.nan)
+def _curves(
+    names: "pd.Index[Any]", clusters: Ints, times: Floats, died: Bools, weights: Floats
+) -> tuple[pd.DataFrame, Floats]:
+    curves, medians = [], np.full(len(names), np.nan)
+    for cluster in np.unique(clusters):
+        own = clusters == cluster
+        curve = kaplan_meier(times[own], died[own], weights[own])
+        curves.append(pd.DataFrame({"cluster": names[cluster], **curve}))
+        if (reached := curve["survival"] <= 0.5 + 1e-12).any():
+            medians[cluster] = curve["time"][reached.argmax()]
+    return pd.concat(curves, ignore_index=True), medians
 
 
-def _hazard_ratios(data: pd.DataFrame) -> pd.DataFrame:
+def _hazard_ratios(
+    count: int, clusters: Ints, times: Floats, died: Bools, weights: Floats
+) -> dict[str, Floats]:
     """Fit Cox's model. A cluster with no event has no finite ratio, and is left blank."""
-    from lifelines import CoxPHFitter
-    from lifelines.exceptions import ConvergenceError, ConvergenceWarning
-
-    eventful = np.unique(data.loc[data["event"] == 1, "cluster"])
-    ratios = pd.DataFrame(np.nan, eventful, list(_RATIOS.values()))
-    if len(eventful) < 2:
-        return ratios
-    data = data[data["cluster"].isin(eventful)]
-    design = data[["time", "event"]].assign(
-        **{f"is {each}": (data["cluster"] == each).astype(float) for each in eventful[1:]}
-    )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        try:
-            fitted = CoxPHFitter().fit(design, "time", "event").summary
-        except ConvergenceError:
-            return ratios
-    ratios.iloc[1:] = fitted[list(_RATIOS)].to_numpy()
-    # Where all of one cluster's events come before the others', the estimate runs to infinity.
-    ratios.loc[eventful[1:][fitted["se(coef)"].to_numpy() > 10]] = np.nan
-    ratios.iloc[0, 0] = 1.0
-    return ratios
+    logs, errors = np.full((2, count), np.nan)
+    if len(eventful := np.unique(clusters[died])) > 1:
+        kept = np.isin(clusters, eventful)
+        sets = RiskSets(
+            eventful.searchsorted(clusters[kept]), times[kept], died[kept], weights[kept]
+        )
+        logs[eventful[0]] = 0
+        logs[eventful[1:]], errors[eventful[1:]] = sets.cox()
+    return {
+        "hazard_ratio": np.exp(logs),
+        "hazard_ratio_low": np.exp(logs - Z_95 * errors),
+        "hazard_ratio_high": np.exp(logs + Z_95 * errors),
+        "p_value": 2 * ndtr(-ratio(np.abs(logs), errors)),
+    }
 
 
-def _log_rank(data: pd.DataFrame) -> float:
-    from lifelines.statistics import multivariate_logrank_test
-
-    if data["cluster"].nunique() < 2 or not data["event"].any():
+def _log_rank(clusters: Ints, times: Floats, died: Bools, weights: Floats) -> float:
+    # A cluster that nobody is left in by the first event adds no degree of freedom.
+    kept = times >= times[died].min(initial=np.inf)
+    if len(present := np.unique(clusters[kept])) < 2:
         return np.nan
-    return float(multivariate_logrank_test(data["time"], data["cluster"], data["event"]).p_value)
+    groups = present.searchsorted(clusters[kept])
+    return RiskSets(groups, times[kept], died[kept], weights[kept]).log_rank()

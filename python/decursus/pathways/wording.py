@@ -46,5 +46,5 @@ def duration_in_words(length: float, unit: str | None) -> str:
         length, unit = (
             (length * 24, "hours") if abs(length) >= 1 / 24 else (length * 1440, "minutes")
         )
-    digits = np.format_float_positional(length, 3, fractional=False, trim="-")
+    digits = np.format_float_positional(length + 0.0, 3, fractional=False, trim="-")
     return f"{digits} {unit.removesuffix('s') if digits == '1' else unit}" if unit else digits

@@ -1,17 +1,18 @@
 """What sets the clusters apart, as a report may say it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from decursus.pathways.contrast_words import share_in_words
+from decursus.pathways.contrast_words import values_in_words
 from decursus.pathways.contrasts import distinguishing_events
-from decursus.pathways.wording import duration_in_words
 from decursus.report.digest import EVENTS_DRAWN, Digest, spaced
 from decursus.report.disclosure import SMALLEST_SHOWN, as_stated, is_small
 
 _ROWS = 6
+_FEWEST_COMPARED = 200
 # A whole percentage of more patients than this no longer tells one small count from another.
 _TELLING = 500
 
@@ -20,14 +21,17 @@ def safe_contrasts(digest: Digest, clusters: list[int]) -> pd.DataFrame:
     """Return `distinguishing_events` among these clusters, less what would tell a small count."""
     cohort, labels = digest.cohort, digest.model.labels_
     share = min(EVENTS_DRAWN / max(len(cohort.codes), 1), 1)
-    chosen = np.concatenate(
-        [
-            spaced(np.flatnonzero(labels == cluster), max(int(size * share), 200))
-            for cluster, size in digest.sizes.items()
-            if cluster in clusters
-        ]
+    counted = [digest.counted[cluster] for cluster in clusters]
+    taken = [spaced(own, max(int(len(own) * share), _FEWEST_COMPARED)) for own in counted]
+    # A small cluster is sampled more densely, which must not raise its part in "the rest".
+    stand_for = [
+        np.full(len(some), len(own) / len(some)) for own, some in zip(counted, taken, strict=True)
+    ]
+    chosen = np.concatenate(taken)
+    weights = digest.model.sample_weight_[chosen] * np.concatenate(stand_for)
+    table = distinguishing_events(
+        cohort.take(chosen), labels[chosen], top=_ROWS, sample_weight=weights
     )
-    table = distinguishing_events(cohort.take(chosen), labels[chosen], top=_ROWS)
     timed = table["kind"] == "timing"
     needed = table[["of", "rest_of"]].min(axis=1)
     needed = needed.mask(timed, table[["patients", "rest_patients"]].min(axis=1))
@@ -90,7 +94,8 @@ def _phrase(row: Any) -> str:
         return row.contrast
     # The word must not depend on whether the exceptions are 1 or 4.
     exceptions = row.of - row.patients if more else row.patients
-    few = not exceptions or max(exceptions, SMALLEST_SHOWN) <= row.of / (5 if more else 10)
+    share = max(1 - row.value if more else row.value, SMALLEST_SHOWN / row.of)
+    few = not exceptions or round(share, 9) <= (0.2 if more else 0.1)
     if more:
         return f"{'with' if few else 'more often'} {row.event}"
     return f"{'no' if not exceptions else 'rarely' if few else 'less often'} {row.event}"
@@ -98,21 +103,12 @@ def _phrase(row: Any) -> str:
 
 def contrast_table(rows: pd.DataFrame) -> pd.DataFrame:
     """Return one cluster's contrasts as text."""
+    listed: Iterable[Any] = rows.itertuples()
     what = {
         "presence": "Has {}",
         "repeats": "{}, among those with any",
         "order": "{}, among those with both",
         "timing": "Median time of {}",
     }
-
-    def cells(row: Any) -> tuple[str, ...]:
-        if row.kind == "timing":
-            unit = None if row.unit == "time" else row.unit
-            values = [duration_in_words(time + 0.0, unit) for time in (row.value, row.rest_value)]
-        else:
-            pairs = (row.patients, row.of), (row.rest_patients, row.rest_of)
-            values = [share_in_words(*pair) for pair in pairs]
-        return what[row.kind].format(row.contrast), *values
-
-    columns = ["What sets it apart", "This cluster", "Other clusters"]
-    return pd.DataFrame([cells(row) for row in rows.itertuples()], columns=columns)
+    cells = [(what[row.kind].format(row.contrast), *values_in_words(row)) for row in listed]
+    return pd.DataFrame(cells, columns=["What sets it apart", "This cluster", "Other clusters"])

@@ -5,13 +5,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from decursus._arrays import Floats, Ints, owners
+from decursus._arrays import Floats, Ints, owners, sums_by
 from decursus.data.events import Events
 from decursus.data.rules import patients_per_type
 from decursus.errors import InputError
 from decursus.pathways.clustering import PathwayClustering
 from decursus.pathways.matching import Group
 from decursus.pathways.sequences import Sequences
+from decursus.pathways.weighted import ratio
 from decursus.report.disclosure import SMALLEST_SHOWN, blurred
 from decursus.report.style import COLOURS, VARIOUS, Palette
 from decursus.report.time_axis import TimeAxis
@@ -32,7 +33,10 @@ class Digest:
         if not model.assignments_.index.equals(cohort.ids):
             raise InputError("This is not the cohort that the model was fitted to. Give that one.")
         self.model, self.cohort = model, cohort
-        shown = model.clusters_[model.clusters_["patients"] >= SMALLEST_SHOWN]
+        weighed = np.bincount(
+            model.labels_[model.sample_weight_ > 0], minlength=model.n_clusters_ + 1
+        )
+        shown = model.clusters_[weighed[1:] >= SMALLEST_SHOWN]
         # Shares of the whole cohort would give away the size of the hidden clusters.
         self.clusters = shown.assign(share=shown["share"] / shown["share"].sum())
         self.sizes: dict[int, int] = dict(zip(shown.index, shown["patients"], strict=True))
@@ -45,19 +49,29 @@ class Digest:
         return self
 
     @cached_property
-    def members(self) -> dict[int, Events]:
-        """Each cluster's patients or, in a large cohort, an evenly spaced sample of them."""
-        labels, lengths, found = self.model.labels_, self.cohort.lengths, {}
-        for cluster in self.sizes:
-            every = np.flatnonzero(labels == cluster)
+    def counted(self) -> dict[int, Ints]:
+        """The positions of each cluster's patients, but for those of weight 0."""
+        labels = self.model.labels_ * (self.model.sample_weight_ > 0)
+        return {cluster: np.flatnonzero(labels == cluster) for cluster in self.sizes}
+
+    @cached_property
+    def drawn(self) -> dict[int, Ints]:
+        """The same or, in a large cohort, an evenly spaced sample of them."""
+        lengths, found = self.cohort.lengths, {}
+        for cluster, every in self.counted.items():
             affordable = EVENTS_DRAWN / len(self.sizes) / max(lengths[every].mean(), 1)
-            found[cluster] = self.cohort.take(spaced(every, max(int(affordable), _FEWEST_DRAWN)))
+            found[cluster] = spaced(every, max(int(affordable), _FEWEST_DRAWN))
         return found
+
+    @cached_property
+    def members(self) -> dict[int, Events]:
+        """The events of the patients who are `drawn`."""
+        return {cluster: self.cohort.take(drawn) for cluster, drawn in self.drawn.items()}
 
     @property
     def sampled(self) -> bool:
         """Whether the plots or the contrasts rest on a sample of the patients."""
-        fewer = any(len(self.members[cluster]) < size for cluster, size in self.sizes.items())
+        fewer = any(len(self.drawn[at]) < len(every) for at, every in self.counted.items())
         return fewer or len(self.cohort.codes) > EVENTS_DRAWN
 
     @cached_property
@@ -151,10 +165,18 @@ class Digest:
         inside = (column >= 0) & (column < shape[1])
         cells = (layer[members.codes] * shape[1] + column)[inside]
         size = shape[0] * shape[1]
-        patients = distinct_patients(cells, owners(members.offsets)[inside], size)
-        each = np.bincount(cells, minlength=size) / np.maximum(patients, 1)
-        heights = each * blurred(patients / len(members), len(members))
+        weights = self.model.sample_weight_[self.drawn[cluster]]
+        weights, owner = weights / weights.max(), owners(members.offsets)[inside]
+        who, where = np.divmod(pd.unique(owner * size + cells), size)
+        patients, held = np.bincount(where, minlength=size), sums_by(where, weights[who], size)
+        each = ratio(sums_by(cells, weights[owner], size), held)
+        heights = each * blurred(held / weights.sum(), len(members))
         return edges, np.where(patients >= SMALLEST_SHOWN, heights, 0).reshape(shape)
+
+
+def is_weighted(model: PathwayClustering) -> bool:
+    """Return whether the model's patients have unequal weights."""
+    return bool(np.ptp(model.sample_weight_))
 
 
 def spaced(values: Ints, most: int) -> Ints:

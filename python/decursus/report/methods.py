@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from decursus.report.digest import is_weighted
+
 if TYPE_CHECKING:
     from decursus.data.periods import Periods
     from decursus.pathways.clustering import PathwayClustering
@@ -24,6 +26,7 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
 def pathway_methods(
     model: "PathwayClustering",
     attrition: pd.DataFrame,
+    baseline: pd.DataFrame | None,
     discrepancy: pd.DataFrame | None,
     survival: "Survival | None",
 ) -> Iterator[str]:
@@ -50,8 +53,13 @@ def pathway_methods(
             "the averages, plots, contrasts, clarity and distances here rest. It then assigned "
             "every patient, so the clusters' sizes and the cohort's counts are of them all."
         )
-    if (model.clusters_["share"] - sizes / sizes.sum()).abs().max() > 1e-9:
-        yield "Patients were weighted in the clustering, the averages and the clusters' shares."
+    if is_weighted(model):
+        yield (
+            "Patients were weighted in the clustering, the averages, the clusters' shares, the "
+            "histograms and the contrasts."
+        )
+    if baseline is not None and (is_weighted(model) or baseline["weighted"].any()):
+        yield f"The baseline table was {'' if baseline['weighted'].any() else 'not '}weighted."
     if discrepancy is not None and len(discrepancy):
         yield (
             "Covariates were tested one at a time by discrepancy analysis, with "
@@ -64,6 +72,10 @@ def pathway_methods(
             f"{survival.time_unit or 'time units'}, and compared by Kaplan-Meier curves, the "
             "log-rank test and an unadjusted Cox model."
         )
+        if survival.weighted:
+            yield "These were weighted, with robust variances."
+        elif is_weighted(model):
+            yield "These were not weighted."
     yield f"The metric's settings were {_listed(vars(model.metric_))}."
     yield from _reproduction(model, skipped="metric")
 

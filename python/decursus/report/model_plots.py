@@ -73,9 +73,9 @@ def survival(ax: "Axes", found: "Survival") -> "Axes":
     marks: list[Any] = []
     names = []
     for cluster, curve in found.curves.groupby("cluster"):
-        events = curve["at_risk"] * (1 - curve["survival"] / curve["survival"].shift(fill_value=1))
-        followed = (curve["at_risk"] - events.round() >= SMALLEST_SHOWN).to_numpy()
-        points = coarse_points(events[followed].round().cumsum())
+        events = curve["events"]
+        followed = (curve["at_risk"] - events >= SMALLEST_SHOWN).to_numpy()
+        points = coarse_points(events[followed].cumsum())
         if followed.any() and not events.any():
             points = np.array([followed.sum() - 1])
         if not len(points):

@@ -13,8 +13,6 @@ from decursus.report.disclosure import SMALLEST_SHOWN, WITHHELD, Tally, as_state
 if TYPE_CHECKING:
     from decursus.pathways.survival import Survival
 
-_MOST_LEVELS = 30
-
 
 def step_table(digest: Digest, cluster: int) -> pd.DataFrame:
     """Return the steps of one average."""
@@ -23,9 +21,9 @@ def step_table(digest: Digest, cluster: int) -> pd.DataFrame:
     rows = [
         (
             step.event,
-            share_in_words(as_stated(round(step.support * size), size), size),
-            duration_in_words(step.time + 0.0, unit),
-            " to ".join(duration_in_words(t + 0.0, unit) for t in (step.time_q25, step.time_q75)),
+            share_in_words(as_stated(round(step.support * size), size), size, step.support),
+            duration_in_words(step.time, unit),
+            " to ".join(duration_in_words(t, unit) for t in (step.time_q25, step.time_q75)),
         )
         for step in steps.itertuples()
     ]
@@ -53,25 +51,27 @@ def baseline_text(digest: Digest, baseline: pd.DataFrame) -> pd.DataFrame:
         numeric = bool(own["share"].isna().all())
         counts = own.pivot(index="level", columns="cluster", values="patients")
         counts = counts.reindex(own["level"].unique())
-        missing = own.drop_duplicates("cluster").set_index("cluster")["missing"]
+        firsts = own.drop_duplicates("cluster").set_index("cluster")
+        missing, lacking = firsts["missing"], firsts["missing_share"].to_numpy()
         columns = [split([*counts[cluster], missing[cluster]]) for cluster in digest.sizes]
         *levels, unknown = zip(*columns, strict=True)
-        for level, tallies in list(zip(counts.index, levels, strict=True))[:_MOST_LEVELS]:
+        for level, tallies in zip(counts.index, levels, strict=True):
             cells: Any = own[own["level"] == level]
             if numeric:
                 title, texts = f"{name}, median (quartiles)", map(_median, cells.itertuples())
                 told = bool((cells["of"] >= SMALLEST_SHOWN).all())
             else:
-                title, texts = f"{name}: {level}", map(_part, tallies, digest.sizes.values())
+                title, texts = (
+                    f"{name}: {level}",
+                    map(_part, tallies, cells["share"] * (1 - lacking)),
+                )
                 told = all(tally and tally.exact for tally in (*tallies, *unknown))
             differences = [_difference(smd) if whole and told else "" for smd in cells["smd"]]
             rows.append([title, *(f"{a}{b}" for a, b in zip(texts, differences, strict=True))])
-        if len(levels) > _MOST_LEVELS:
-            rows.append([f"{name}: {len(levels) - _MOST_LEVELS:,} more levels"])
         if missing.any():
-            rows.append([f"{name}: missing", *map(_part, unknown, digest.sizes.values())])
+            rows.append([f"{name}: missing", *map(_part, unknown, lacking)])
     header = [f"Cluster {cluster}\n(n = {size:,})" for cluster, size in digest.sizes.items()]
-    return pd.DataFrame(rows, columns=["Covariate", *header]).fillna("")
+    return pd.DataFrame(rows, columns=["Covariate", *header])
 
 
 def discrepancy_text(discrepancy: pd.DataFrame) -> pd.DataFrame:
@@ -138,10 +138,10 @@ def _median(row: Any) -> str:
     return _spread(row.median, row.q25, row.q75, style)
 
 
-def _part(tally: Tally | None, size: int) -> str:
+def _part(tally: Tally | None, share: float) -> str:
     if tally is None:
         return WITHHELD
-    return f"{tally} ({percent(tally.low / size)})" if tally.exact and tally.low else str(tally)
+    return f"{tally} ({percent(share)})" if tally.exact and tally.low else str(tally)
 
 
 def _difference(smd: float) -> str:

@@ -9,12 +9,12 @@ import pandas as pd
 
 from decursus.data.events import Events
 from decursus.pathways.clustering import METHODS, PathwayClustering
-from decursus.pathways.contrasts import contrasts_in_words
+from decursus.pathways.contrast_words import contrasts_in_words
 from decursus.pathways.pairwise import Tree
 from decursus.report import average_plots, model_plots, patient_plots
 from decursus.report import pathway_tables as tables
 from decursus.report.contrasts import contrast_table, headlines, safe_contrasts
-from decursus.report.digest import Digest
+from decursus.report.digest import Digest, is_weighted
 from decursus.report.disclosure import Tally, attrition_table, percent
 from decursus.report.methods import pathway_methods
 from decursus.report.page import WIDTH, Page, Sheet, house_style, render
@@ -70,6 +70,7 @@ def pathway_report(
         drawn=drawn,
         images=images,
         timelines=timelines,
+        weighted=is_weighted(model),
         sampled=digest.sampled,
         colours={name: digest.palette.colour(name) for name in _coloured(digest)},
         origin=digest.axis.origin,
@@ -79,7 +80,7 @@ def pathway_report(
         discrepancy=None if discrepancy is None else tables.discrepancy_text(discrepancy),
         survival=survival and tables.survival_text(digest, survival),
         log_rank=survival and tables.p_value(survival.p_value),
-        methods=" ".join(pathway_methods(model, attrition, discrepancy, survival)),
+        methods=" ".join(pathway_methods(model, attrition, baseline, discrepancy, survival)),
     )
 
 
