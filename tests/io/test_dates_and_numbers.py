@@ -66,7 +66,9 @@ def test_far_years_blanks_and_mixed_objects():
     assert mixed.tolist() == [datetime(2021, 3, 4), datetime(2021, 3, 4, 6)]
 
 
+@pytest.mark.filterwarnings("error")
 def test_numbers_that_may_be_dates():
+    assert as_times(column([1e308, 1e308])).tolist() == [1e308, 1e308]
     assert as_times(column(["44259.5"], date_format="excel"))[0] == np.datetime64("2021-03-04T12")
     assert as_times(column(["44259.5"], date_format="number")).tolist() == [44259.5]
     assert as_times(column(["20210304"], date_format="number")).tolist() == [20210304]

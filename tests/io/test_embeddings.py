@@ -48,3 +48,9 @@ def test_bad_tables(read, text, message):
 def test_a_repeated_remark_and_the_word_total(read):
     vectors = read("feature,kind,0\na,word,1\nb,word,2\ntotal,word,-1\n")
     assert vectors.to_dict() == {"0": {"a": 1, "b": 2, "total": -1}}
+
+
+def test_an_index_of_two_levels_and_a_broken_name():
+    index = pd.MultiIndex.from_tuples([("a", "lab")], names=["code", "kind"])
+    frame = pd.DataFrame([[0.5]], index, pd.Index(["v\ud800"], dtype=object))
+    assert read_embeddings(frame).to_dict() == {"v?": {"a": 0.5}}

@@ -269,8 +269,9 @@ def test_an_archive_with_a_password(tmp_path):
         FRAME.assign(value=np.ones(3, ">i4")),
         FRAME.assign(code=pd.Series(["\ud800"] * 3, dtype=object)),
         pa.table({"id": [1], "value": [1], "code": pa.array([[2**31 - 1]], pa.list_(pa.date32()))}),
+        pa.table({"id": [1], "value": [1], "code": pa.array([b"\xff"]).view(pa.string())}),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_odd_sources_are_refused(source):
     with pytest.raises(InputError):

@@ -11,7 +11,7 @@ import decursus as dc
 from decursus.models.files import to_bytes
 from decursus.pathways.sequences import Sequences
 
-PER_PATIENT = {"labels_", "assignments_", "clarity_", "held_out_", "sampling_"}
+PER_PATIENT = {"labels_", "sample_weight_", "assignments_", "clarity_", "held_out_", "sampling_"}
 COHORT = dc.simulate_pathways(150)[0]
 PERIODS = dc.simulate_phenotypes(60, n_labelled=40, n_features=8, mean_periods=8).periods
 

@@ -1,6 +1,5 @@
 """`decursus predict`: a saved model, applied to new patients."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,7 +11,7 @@ from decursus.cli.inputs import ReadOptions, spread
 from decursus.cli.options import Jobs, Out
 from decursus.cli.partitioned import phenotype_summary, wrote_files
 from decursus.cli.scale import ScaleOptions
-from decursus.cli.terminal import say, wrote
+from decursus.cli.terminal import say, warnings_said, wrote
 from decursus.errors import InputError
 from decursus.outputs.names import PREDICTION, check_not_a_fit
 
@@ -73,8 +72,7 @@ def predict(
     from decursus.phenotypes.samgep import SAMGEP
 
     fitted = load(model)
-    with warnings.catch_warnings(record=True) as caught, scale.workers(jobs) as n_jobs:
-        warnings.simplefilter("always", UserWarning)
+    with warnings_said(), scale.workers(jobs) as n_jobs:
         fitted.set_params(n_jobs=n_jobs)
         given = _arguments(fitted, options, known)
         given["in_days"] = in_days
@@ -87,7 +85,8 @@ def predict(
             results, lines = (_phenotype if isinstance(fitted, SAMGEP) else _pathways)(fitted, new)
             write_results(out, results, inputs, n_jobs)
             files = wrote(results, out)
-    say(*lines, *dict.fromkeys(str(each.message) for each in caught), files)
+        say(*lines)
+    say(files)
 
 
 def _arguments(model: "Model", options: ReadOptions, known: LabelOptions) -> dict[str, Any]:

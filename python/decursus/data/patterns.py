@@ -15,7 +15,10 @@ Patterns = str | int | Iterable[Any]
 
 def one_spelling(name: str) -> str:
     """Spell alike what looks alike: accents composed, and a no-break space as a space."""
-    return name if name.isascii() else unicodedata.normalize("NFC", name).replace("\xa0", " ")
+    if name.isascii():
+        return name
+    whole = name.encode(errors="replace").decode()  # Arrow cannot hold a lone surrogate.
+    return unicodedata.normalize("NFC", whole).replace("\xa0", " ")
 
 
 def as_patterns(patterns: Patterns) -> list[str]:

@@ -167,7 +167,7 @@ def compact_dates(column: Column, numbers: Floats) -> Dates | None:
     sample = numbers[present][:: len(numbers) // 100 + 1]
     if not len(sample) or sample.min() < 1e6 or (sample % 1).any():
         return None
-    width = max(len(str(int(np.median(sample)))), 8)
+    width = max(len(str(int(np.sort(sample)[len(sample) // 2]))), 8)
     if width not in (8, 12, 14):
         return None
     spelt = [f"{int(number):0{width}}"[:8] for number in sample]

@@ -44,7 +44,8 @@ def read_embeddings(source: Source, **format: Any) -> pd.DataFrame:
 
 
 def _named_by_index(frame: pd.DataFrame) -> bool:
-    return all(map(pd.api.types.is_float_dtype, frame.dtypes)) and "feature" not in frame
+    floats = all(map(pd.api.types.is_float_dtype, frame.dtypes))
+    return floats and frame.index.nlevels == 1 and "feature" not in frame
 
 
 def _is_vector(header: list[str]) -> bool:

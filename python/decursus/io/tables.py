@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow.types import is_dictionary
 
 from decursus._arrays import Bools
 from decursus.data.patterns import one_spelling
@@ -208,7 +209,11 @@ def _columns(part: Part, positions: list[int]) -> Iterator[list[tuple[pa.Chunked
     """Yield each batch's columns, and whether each was stored as categories."""
     try:
         for arrays in part.batches(positions):
-            yield [(_chunked(array), pa.types.is_dictionary(array.type)) for array in arrays]
+            for array in arrays:
+                # Arrow checks neither the UTF-8 of a Parquet file nor a dictionary's indices.
+                if not part.separator and (is_text(array.type) or is_dictionary(array.type)):
+                    array.validate(full=True)
+            yield [(_chunked(array), is_dictionary(array.type)) for array in arrays]
     except (ValueError, TypeError, pa.ArrowException) as error:
         if isinstance(error, InputError) or part.separator:  # A text file has only strings.
             raise
@@ -230,7 +235,7 @@ def _chunked(array: Any) -> pa.ChunkedArray:
         return _chunked(pc.run_end_decode(values))
     if pa.types.is_binary_view(kind):
         return values.cast("binary")
-    if pa.types.is_dictionary(kind):
+    if is_dictionary(kind):
         parts = [_chunked(c.dictionary).combine_chunks().take(c.indices) for c in values.chunks]
         return pa.chunked_array(parts)
     if pa.types.is_string_view(kind) or pa.types.is_large_string(kind) or pa.types.is_null(kind):
