@@ -1,0 +1,126 @@
+"""Headers, separators and containers, through every reader of tables."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zipfile
+from functools import cache
+
+import pandas as pd
+import pyarrow as pa
+from hypothesis import strategies as st
+
+import decursus as dc
+from decursus.io.columns import Format, as_text
+from decursus.io.side_tables import read_weights
+from decursus.io.tables import read_table
+from fuzz.harness import anywhere, edited, fuzz, outcome, pick
+
+EVENTS = "id,time,event\na,2021-03-04,A\na,2021-05-14,B\nb,2021-01-31,A\n"
+
+
+def labelled(path):
+    events = dc.read_events(pd.read_csv(io.StringIO(EVENTS)))
+    return dc.make_periods(events, 30, path)
+
+
+TABLES = [
+    (dc.read_events, EVENTS),
+    (dc.read_events, 'id;time;event\n1;0,5;"A"\n1;2;"B;C"\n'),
+    (
+        dc.read_periods,
+        "id,period,label,utilization,x,site\na,0,0,2,1.5,N\na,1,1,,0,N\nb,0,,1,3,N\n",
+    ),
+    (dc.read_periods, "id,period,x\na,2021-01-31,1\na,2021-02-28,0\nb,2021-01-01,2\n"),
+    (labelled, "id,period,label,weight\na,0,0,2\na,1,1,2\nb,0,0,1\n"),
+    (labelled, "id,label,onset,round,sampling_probability\na,1,2021-04-14,1,0.5\nb,0,,2,1\n"),
+    (labelled, "id,start,end\na,2021-03-14,2021-03-24\na,2021-05-01,\nb,,\n"),
+    (dc.read_covariates, "id,age,sex,ill,born\na,63.5,F,yes,1950-03-25\nb,71,M,no,1961-03-04\n"),
+    (dc.read_dates, "id,left,why\na,25/03/2021,moved\nb,,\n"),
+    (dc.read_groups, "code,group\nC50*,breast\nI10,heart\n"),
+    (dc.read_embeddings, "feature,kind,v1,v2\nA,lab,0.5,-1\nB,lab,2,1e-3\nC,lab,0,0\n"),
+    (read_weights, "id,weight\na,2\nb,0.5\n"),
+]
+CELLS = pick(
+    *["", " ", "NA", "0", "-1", "1e308", "-1e308", "1e-320", "inf", "9" * 20, "1,5", "yes", "a"],
+    *["id", "label", "Total", "$5", "2021-03-04", "9999-12-31", "1000-01-01", "202103", "44259"],
+)
+PIECES = st.one_of(
+    pick(*',;\t| "\n\r\0\x1a\x1e\x85\ufeff\u2028', "", '""', "\x1fend\x1f", "x" * 140_000),
+    CELLS,
+    st.characters(codec="utf-8"),
+)
+VALUES = st.text("ab0é中,;|\t\" \\#'", min_size=1, max_size=6).map(str.strip).filter(bool)
+
+
+@fuzz
+def test_tables_come_back(draw, tmp_path):
+    names = draw(st.permutations(["id", "time", "event", "other"]))
+    rows = draw(st.lists(st.lists(VALUES, min_size=4, max_size=4), min_size=1, max_size=4))
+    separator, end = draw(pick(*",;\t| ")), draw(pick("\n", "\r\n", "\r"))
+    text = io.StringIO()
+    text.write(draw(pick("", "Extract", '"Ward 5, by id', "sep=;", separator * 3)) + end)
+    quoting = draw(pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
+    writer = csv.writer(text, delimiter=separator, lineterminator=end, quoting=quoting)
+    writer.writerow(map(draw(pick(str, str.upper)), names))
+    for row in rows:
+        writer.writerows([row + [""] * draw(pick(0, 0, 1)), *draw(pick([], [[]], [[""] * 4]))])
+    encoding = draw(pick("utf-8", "utf-8-sig", "utf-16", "gb18030"))
+    path = tmp_path / "table.csv"
+    path.write_bytes(text.getvalue().removesuffix(draw(pick("", end))).encode(encoding))
+    table = read_table(path, {name: name for name in names}, format=Format(encoding))
+    columns = [[texts[at] for at in codes] for codes, texts in map(as_text, table.every)]
+    assert list(map(list, zip(*columns, strict=True))) == rows
+
+
+@fuzz
+def test_edited_text(draw, tmp_path):
+    read, text = draw(pick(*TABLES))
+    (tmp_path / "table.csv").write_bytes(edited(draw, text, PIECES).encode())
+    outcome(read, tmp_path / "table.csv")
+
+
+@fuzz
+def test_edited_cells(draw, tmp_path):
+    read, text = draw(pick(*TABLES))
+    header, *rows = csv.reader(io.StringIO(text), delimiter=";" if ";" in text else ",")
+    for _ in range(draw(st.integers(1, 3))):
+        at, cell = draw(pick(*range(len(header)))), draw(CELLS)
+        for row in draw(pick(rows, rows[:1], rows[-1:], [header])):
+            row[at] = cell
+    with (tmp_path / "table.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows * draw(pick(1, 1, 3))])
+    outcome(read, tmp_path / "table.csv")
+
+
+@cache
+def containers():
+    frame, data = pd.read_csv(io.StringIO(EVENTS), parse_dates=["time"]), EVENTS.encode()
+    archive, book = io.BytesIO(), io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr(zipfile.ZipInfo("table.csv"), data)
+    frame.to_excel(book, index=False)
+    return {
+        "csv": data,
+        "gz": gzip.compress(data, mtime=0),
+        "bz2": bz2.compress(data),
+        "xz": lzma.compress(data),
+        "zst": pa.compress(data, "zstd", asbytes=True),
+        "zip": archive.getvalue(),
+        "xlsx": book.getvalue(),
+        "parquet": frame.to_parquet(compression=None),
+    }
+
+
+@fuzz
+def test_damaged_bytes(draw, tmp_path):
+    suffix = draw(pick(*containers()))
+    data = bytearray(containers()[suffix])
+    for _ in range(draw(st.integers(1, 3))):
+        # Archives and Parquet keep their layout at the end.
+        at = draw(anywhere(min(len(data), draw(pick(100, 10_000)))))
+        data[-1 - at] ^= draw(pick(1, 2, 4, 8, 16, 32, 64, 128, 255))
+    (path := tmp_path / f"table.{suffix}").write_bytes(data[: draw(pick(None, None, None, -9))])
+    outcome(dc.read_events, path)
