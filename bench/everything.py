@@ -100,6 +100,7 @@ def main():
     check(" ".join(["Public names with no case", *untimed]), len(untimed), most=0)
 
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package is not compiled anew.
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
 
         @cache

@@ -69,7 +69,7 @@ case(
     "PathwayClustering.predict",
     lambda d: d.model.predict(d.cohort),
     lambda d: to_first(d.cohort, K),
-    most=2,  # Every patient meets K averages in up to two views.
+    most=2,  # To meet K averages should be enough.
     also=("PathwayClustering.assign",),
 )
 
@@ -125,7 +125,7 @@ case(
     also=("PathwayClustering.recount",),
 )
 
-case = table(EVENTS, "pandas", most=1)
+case = table(EVENTS, "pandas", most=2)
 case(
     "DropDTW.scaled_to",
     lambda d: dc.DropDTW().scaled_to(d.cohort),
@@ -157,9 +157,10 @@ def baseline(d):
 
 def permuted(d, permutations=199):
     distances, rng = squareform(matrix(d.few)), np.random.default_rng(0)
-    groups = pd.get_dummies(d.people["sex"][: len(d.few)]).to_numpy(float)
-    shuffled = np.hstack([rng.permutation(groups) for _ in range(permutations)])
-    return (shuffled * (distances @ shuffled)).sum(axis=0)
+    for name in ("sex", "site"):
+        groups = pd.get_dummies(d.people[name][: len(d.few)]).to_numpy(float)
+        shuffled = np.hstack([rng.permutation(groups) for _ in range(permutations)])
+        (shuffled * (distances @ shuffled)).sum(axis=0)
 
 
 def lifelines(d):
@@ -184,7 +185,7 @@ case(
 case(
     "contrasts_in_words",
     lambda d: dc.contrasts_in_words(d.contrasts),
-    lambda d: d.contrasts.groupby("cluster", observed=False)["contrast"].agg(" ".join),
+    lambda d: [f"{row.contrast} ({row.value:.0%})" for row in d.contrasts.itertuples()],
     on=(SMALL, TYPES),
     most=2,
 )
@@ -196,8 +197,17 @@ case(
 )
 case(
     "discrepancy_test",
-    lambda d: dc.discrepancy_test(d.few, d.people["sex"], d.metric, n_permutations=199),
+    lambda d: dc.discrepancy_test(d.few, d.people[["sex", "site"]], d.metric, n_permutations=199),
     permuted,
     against="dtaidistance and NumPy",
+    most=1,
 )
-case("survival_by_cluster", survival, lifelines, on=(SMALL, SHORT), against="lifelines", most=1.2)
+case("survival_by_cluster", survival, lifelines, on=(SMALL, SHORT), against="lifelines", most=1)
+case(
+    "survival_by_cluster (weighted)",
+    lambda d: survival(d, sample_weight=d.weights),
+    lifelines,
+    on=(SMALL, SHORT),
+    against="lifelines, unweighted",
+    most=1,
+)

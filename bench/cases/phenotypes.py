@@ -43,6 +43,13 @@ def as_sparse(frame):
     return sparse.csr_array(frame.iloc[:, 4:].to_numpy()).log1p()
 
 
+def unlogged(d):
+    values = d.periods.values.copy()
+    counts = pd.Index(d.periods.features).isin(d.periods.rules.counts)
+    values.data = np.where(counts[values.indices], np.expm1(values.data).round(), values.data)
+    return values
+
+
 def drawn_counts(d):
     rng, values = d.rng("counts"), d.periods.values
     if d.shape.distribution == "sparse":
@@ -76,7 +83,7 @@ case("simulate_phenotypes", lambda d: d.simulate(), drawn_counts, most=4)
 case(
     "Periods.to_frame",
     lambda d: d.periods.to_frame(),
-    lambda d: pd.DataFrame(d.periods.values.expm1().toarray()),
+    lambda d: d.frame.iloc[:, :4].join(pd.DataFrame(d.periods.values.expm1().toarray())),
 )
 case(
     "Periods.take",
@@ -90,7 +97,7 @@ case(
         [d.periods.values[d.frame["id"].isin(half).to_numpy()] for half in halves(d.periods)]
     ),
 )
-case("Periods.with_counts", lambda d: d.periods.with_counts(()), lambda d: d.periods.values.expm1())
+case("Periods.with_counts", lambda d: d.periods.with_counts(()), unlogged)
 case = table((FEW_PERIODS, SHORT_PERIODS), "pandas", most=2)
 case(
     "Periods.with_labels",
@@ -104,7 +111,7 @@ case(
 )
 
 # SAMGEP also cross-validates its whole fit, five times over, and bootstraps the metrics.
-case = table(PERIODS, "SVD, LogisticRegressionCV, hmmlearn", most=3)
+case = table(PERIODS, "scikit-learn and hmmlearn", most=3)
 case("SAMGEP.fit", lambda d: dc.SAMGEP().fit(d.periods), peer_fit, also=("SAMGEP.prepare",))
 case("SAMGEP.fit (paper)", lambda d: dc.SAMGEP("paper").fit(d.periods), peer_fit)
 case("review", lambda d: dc.review(d.periods, 10), lambda d: (peer_fit(d), posteriors(d)), most=1)

@@ -67,7 +67,14 @@ def test_hundreds_of_types_leave_a_readable_plot(ax):
 
 def test_an_alignment_draws_its_matches_and_drops(ax):
     plot.alignment(DropDTW(3).align([("A", 1), ("B", 4)], [("C", -9), ("A", 2), ("B", 4)]), ax=ax)
-    assert [list(line.get_xdata()) for line in ax.lines[:4]] == [[], [-9], [1, 2], [4, 4]]
+    crosses = [list(line.get_xdata()) for line in ax.lines if line.get_marker() == "x"]
+    (matches,) = (
+        line.get_xdata()
+        for line in ax.lines
+        if line.get_linestyle() == "-" and line.get_marker() == "None"
+    )
+    assert crosses == [[], [-9]]
+    assert matches.reshape(-1, 3)[:, :2].tolist() == [[1, 2], [4, 4]]
 
 
 def test_the_tree_and_the_choice_of_k(clustered, ax):

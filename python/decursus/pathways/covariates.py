@@ -64,4 +64,4 @@ def as_levels(column: "pd.Series[Any]") -> tuple[Ints, list[str]]:
 def _name(level: Any) -> str:
     if isinstance(level, bool | np.bool_):
         return "yes" if level else "no"
-    return f"{level:g}" if isinstance(level, float) else str(level)
+    return f"{level:.15g}" if isinstance(level, float) else str(level)

@@ -21,6 +21,7 @@ from decursus.pathways.sequences import Sequences
 _MOST_PATIENTS = 50_000
 _MOST_DISTINCT_NUMBERS = 5
 _COLUMNS_PER_BLOCK = 256
+_STRIP = 256
 
 
 def discrepancy_test(
@@ -55,6 +56,7 @@ def discrepancy_test(
     distinct, which = Sequences.of(cohort).take(chosen).distinct()
     metric = (metric or DropDTW()).completed(distinct, weights=sums_by(which, weights[chosen]))
     distances = squareform(require_finite(matrices.condensed(metric.compiled(), distinct, n_jobs)))
+    distances *= ~np.tri(len(distances), dtype=bool)
     seeds, rows = permuting.generate_state(n_permutations, np.uint64), []
     with one_blas_thread():
         for _, column in frame.items():
@@ -89,7 +91,8 @@ def _groups(column: "pd.Series[Any]") -> Ints:
 class _Analysis:
     """Sums of squares, with distances in the place of squared differences.
 
-    Patient `p` has the pathway `which[p]`, a row of `distances`.
+    Patient `p` has the pathway `which[p]`, a row of `distances`, which holds each pair once, above
+    its diagonal.
     """
 
     def __init__(self, distances: Floats, which: Ints, weights: Floats, groups: Ints) -> None:
@@ -98,8 +101,9 @@ class _Analysis:
         self.weights = weights * (len(weights) / (weights.sum() or 1))
         self.count = int(groups.max(initial=-1)) + 1
         pooled = sums_by(which, self.weights, len(distances))
-        self.to_everyone = distances @ pooled
-        self.total = pooled @ self.to_everyone / (2 * max(len(weights), 1))
+        self.to_everyone = distances @ pooled + pooled @ distances
+        self.of_all_pairs = pooled @ self.to_everyone / 2
+        self.total = self.of_all_pairs / max(len(weights), 1)
 
     def test(self, seeds: Any, n_jobs: Jobs) -> dict[str, float]:
         patients = len(self.groups)
@@ -131,10 +135,20 @@ class _Analysis:
         size, squares = len(self.distances), self.weights**2
         cells = [sums_by(g * size + self.which, self.weights, self.count * size) for g in groupings]
         members = np.reshape(cells, (len(groupings), self.count, size))
-        reach = (members[:, 1:].reshape(-1, size) @ self.distances).reshape(len(cells), -1, size)
-        first = self.to_everyone - reach.sum(axis=1, keepdims=True)  # Saves a product.
-        totals = members.sum(axis=2)
-        within = (members * np.concatenate([first, reach], axis=1)).sum(axis=2) / (2 * totals)
+        others, totals = members[:, 1:], members.sum(axis=2)
+        reach = self._reach(others.reshape(-1, size)).reshape(others.shape)
+        # The first group is what the others leave, which saves a product.
+        first = self.of_all_pairs + np.vecdot(
+            others.sum(axis=1), reach.sum(axis=1) - self.to_everyone
+        )
+        within = np.column_stack([first, np.vecdot(others, reach)]) / totals
         between = self.total - within.sum(axis=1)
         chance = (np.array([sums_by(g, squares) for g in groupings]) / totals).sum(axis=1)
         return between, between / (chance - squares.mean())
+
+    def _reach(self, members: Floats) -> Floats:
+        """Return `members @ distances`, skipping the half that is 0."""
+        ends = range(_STRIP, len(self.distances) + _STRIP, _STRIP)
+        return np.hstack(
+            [members[:, :end] @ self.distances[:end, end - _STRIP : end] for end in ends]
+        )

@@ -9,7 +9,7 @@ import pandas as pd
 from decursus._arrays import Floats
 from decursus.report.digest import Digest
 from decursus.report.disclosure import SMALLEST_SHOWN, percent
-from decursus.report.style import FAINT, GREY, INK, OTHER, SMALL, label, name_rows, say
+from decursus.report.style import FAINT, INK, OTHER, SMALL, label, name_rows, say
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -136,7 +136,7 @@ def bars(ax: "Axes", digest: Digest, cluster: int) -> "Axes":
         return say(ax, reason)
     rows = digest.mixtures[digest.mixtures["cluster"] == cluster]
     steps, step = np.unique(rows["step"], return_inverse=True)
-    layer = pd.Index(digest.palette.types).get_indexer(pd.Index(rows["event"]))
+    layer = digest.palette.layers(rows["event"])
     heights = np.zeros((len(digest.palette.types) + 1, len(steps)))
     np.add.at(heights, (layer, step), (100 * rows["support"] * rows["probability"]).to_numpy())
     # Steps at nearly one time share the width of one bar.
@@ -179,6 +179,6 @@ def _stack(
         paths.append(
             Path.make_compound_path_from_polys(np.transpose(corners, (2, 0, 1))[height > 0])
         )
-    colours = [*map(digest.palette.colour, digest.palette.types), GREY]
+    colours = digest.palette.layer_colours
     ax.add_collection(PathCollection(paths, facecolors=colours, linewidths=0), autolim=False)
     digest.axis.apply(ax, most_ticks)

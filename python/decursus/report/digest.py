@@ -158,9 +158,9 @@ class Digest:
 
     def events_over_time(self, cluster: int, bins: int) -> tuple[Floats, Floats]:
         """Return bin edges, and events per patient by colour and bin. The last colour is grey."""
-        members, edges, named = self.members[cluster], self.axis.bins(bins), self.palette.types
-        layer = pd.Index(named).get_indexer(pd.Index(members.types)) % (len(named) + 1)
-        shape = len(named) + 1, len(edges) - 1
+        members, edges = self.members[cluster], self.axis.bins(bins)
+        layer = self.palette.layers(members.types)
+        shape = len(self.palette.layer_colours), len(edges) - 1
         column = np.searchsorted(edges, members.times, "right") - 1
         inside = (column >= 0) & (column < shape[1])
         cells = (layer[members.codes] * shape[1] + column)[inside]

@@ -134,7 +134,10 @@ def _spread(middle: float, low: float, high: float, style: str = ".2f") -> str:
 def _median(row: Any) -> str:
     if row.of < SMALLEST_SHOWN:
         return WITHHELD
-    style = ",.0f" if abs(row.q75) >= 1000 else ".3g"
+    largest = max(abs(row.q25), abs(row.q75))
+    style = (
+        ",.0f" if largest >= 10_000 else ".0f" if largest >= 100 else ".3g"
+    )  # A year has no comma.
     return _spread(row.median, row.q25, row.q75, style)
 
 

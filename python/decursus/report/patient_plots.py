@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from decursus._arrays import owners
+from decursus._arrays import Floats, owners
 from decursus.data.ids import match_ids
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
@@ -31,21 +31,35 @@ def timelines(ax: "Axes", digest: Digest, cluster: int, most: int) -> "Axes":
         {
             "row": owners(chosen.offsets),
             "place": digest.axis.position(chosen.times).round(2),
-            "colour": np.array([digest.palette.colour(name) for name in chosen.types])[
-                chosen.codes
-            ],
+            "layer": digest.palette.layers(chosen.types)[chosen.codes],
         }
     ).drop_duplicates()
     # Events at one time share their row's height, so that none hides another.
-    together = marks.groupby(["row", "place"])["colour"]
+    together = marks.groupby(["row", "place"])["layer"]
     height = 0.9 / together.transform("size")
     top = marks["row"] - 0.45 + together.cumcount() * height
-    times = digest.axis.at(marks["place"])
-    ax.vlines(times, top, top + height, list(marks["colour"]), lw=3.5, rasterized=True)
+    times, layers = digest.axis.at(marks["place"]), marks["layer"].to_numpy()
+    tops, bottoms = top.to_numpy(), (top + height).to_numpy()
+    for layer in np.unique(layers):
+        own, colour = layers == layer, digest.palette.layer_colours[layer]
+        _lines(
+            ax,
+            (times[own], times[own]),
+            (tops[own], bottoms[own]),
+            c=colour,
+            lw=3.5,
+            rasterized=True,
+        )
     digest.axis.apply(ax)
     ax.set(ylim=(len(chosen) - 0.5, -0.5), yticks=[])
     ax.set_ylabel(f"{len(chosen):,} patients, most typical on top", size=SMALL)
     return ax
+
+
+def _lines(ax: "Axes", xs: tuple[Floats, Floats], ys: tuple[Floats, Floats], **look: Any) -> None:
+    """Draw segments as one broken line, which is quick however many they are."""
+    x, y = (np.column_stack([*ends, np.full(len(ends[0]), np.nan)]).ravel() for ends in (xs, ys))
+    ax.plot(x, y, solid_capstyle="butt", **look)
 
 
 def alignment(ax: "Axes", found: Alignment, palette: Palette | None) -> "Axes":
@@ -66,13 +80,14 @@ def alignment(ax: "Axes", found: Alignment, palette: Palette | None) -> "Axes":
     for side, (outwards, dropped) in enumerate([(-1, found.dropped_a), (1, found.dropped_b)]):
         ties = pd.Series(times[side]).groupby(times[side]).cumcount().to_numpy()
         rows.append(side + outwards * 0.4 * ties / max(ties.max(initial=0), 4))
-        for name in dict.fromkeys(palette.grouped(names[side])):
-            own = np.array(palette.grouped(names[side])) == name
+        grouped = np.array(palette.grouped(names[side]))
+        for name in np.unique(grouped):
+            own = grouped == name
             look: dict[str, Any] = {"c": palette.colour(name), "marker": palette.marker(name)}
-            ax.scatter(times[side][own], rows[side][own], 60, zorder=3, **look)
+            ax.plot(times[side][own], rows[side][own], ls="", ms=8, zorder=3, **look)
         ax.plot(times[side][dropped], rows[side][dropped], "x", c="#B00020", ms=12, zorder=4)
     of_a, of_b = np.array(found.pairs, dtype=np.int64).reshape(-1, 2).T
-    ax.plot([times[0][of_a], times[1][of_b]], [rows[0][of_a], rows[1][of_b]], c=GREY, lw=1.2)
+    _lines(ax, (times[0][of_a], times[1][of_b]), (rows[0][of_a], rows[1][of_b]), c=GREY, lw=1.2)
     every = np.concatenate(times)
     TimeAxis.covering(every, every).apply(ax)
     name_rows(ax, ["a", "b"])
@@ -88,8 +103,10 @@ def patient(ax: "Axes", model: "SAMGEP", periods: Periods, id: object) -> "Axes"
         raise InputError(f"There is no patient {id}. Give one of periods.ids.")
     own = periods.take([position])
     probability = model.predict(own, use_labels=False)["probability"]
-    values = pd.DataFrame(own.values.toarray(), columns=list(own.features)).fillna(0).abs()
-    present = set(values.columns[values.any()])
+    cells = own.values.tocoo()
+    seen = np.abs(cells.data) > 0
+    period, feature, size = own.periods[cells.row[seen]], cells.col[seen], np.abs(cells.data[seen])
+    present = {own.features[at] for at in np.unique(feature)}
     codes = [name for name in model.feature_importance_.index if name in present][:_MOST_CODES]
     # The probability takes the rows above the codes.
     height, base = max(len(codes) * 0.7, 3), -1.0
@@ -102,11 +119,9 @@ def patient(ax: "Axes", model: "SAMGEP", periods: Periods, id: object) -> "Axes"
         marks += ax.plot(
             own.periods[known], base - height * own.labels[known], "_", c=COLOURS[5], mew=2
         )
-    for row, name in enumerate(codes):
-        seen = values[name].to_numpy() > 0
-        ax.scatter(
-            own.periods[seen], [row] * seen.sum(), 45 * values[name][seen] / values[name].max(), INK
-        )
+    row = pd.Index(codes).get_indexer(pd.Index(own.features))[feature]
+    size = size / pd.Series(size).groupby(feature).transform("max").to_numpy()
+    ax.scatter(period[row >= 0], row[row >= 0], 45 * size[row >= 0], INK)
     ticks = [base - height, base - height / 2, base, *range(len(codes))]
     ax.set_yticks(ticks, ["100%", "50%", "0%", *map(label, codes)], size=SMALL)
     ax.set(ylim=(len(codes) - 0.3, base - height - 0.5), xlabel="Period", axisbelow=True)

@@ -4,6 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from decursus._arrays import Ints
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -33,6 +37,16 @@ class Palette:
     def marker(self, name: str) -> str:
         """Return the marker of a type."""
         return _MARKERS[self.types.index(name)] if name in self.types else "o"
+
+    @property
+    def layer_colours(self) -> list[str]:
+        """The colour of each of the `layers`."""
+        return [*COLOURS[: len(self.types)], GREY]
+
+    def layers(self, names: Iterable[str]) -> Ints:
+        """Return each type's place in a stack of colours, where grey comes last."""
+        places = {name: at for at, name in enumerate(self.types)}
+        return np.array([places.get(name, len(places)) for name in names], dtype=np.int64)
 
     def grouped(self, names: Iterable[str]) -> list[str]:
         """Return each name or, if it has no colour, `OTHER`."""
