@@ -1,4 +1,4 @@
-"""The time, size and memory of report.html.
+"""The CPU time, size and memory of report.html.
 
 python bench/report.py
 """
@@ -32,17 +32,17 @@ def fitted(patients, types=None):
 def first_report(model, cohort):
     """Return the seconds that a report adds to a run, imports included, its figures and bytes."""
     assert "matplotlib" not in sys.modules
-    start = time.perf_counter()
+    start = time.process_time()
     from decursus.report.pathways import pathway_report
 
     page = pathway_report(model, cohort)
-    return time.perf_counter() - start, page.count("<img"), len(page.encode())
+    return time.process_time() - start, page.count("<img"), len(page.encode())
 
 
 def empty_figures(count):
     """Return the seconds to import Matplotlib and save figures that each hold empty axes."""
     assert "matplotlib" not in sys.modules
-    start = time.perf_counter()
+    start = time.process_time()
     import io
 
     from matplotlib.figure import Figure
@@ -51,7 +51,7 @@ def empty_figures(count):
         figure = Figure()
         figure.add_subplot()
         figure.savefig(io.BytesIO(), format="svg")
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def at_scale(patients, types):

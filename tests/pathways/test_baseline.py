@@ -58,6 +58,11 @@ def test_awkward_columns():
     )
 
 
+def test_long_codes_keep_their_names():
+    codes = pd.Series(pd.Categorical([1234567.0, 1234568.0] * 100), COHORT.ids)
+    assert set(dc.baseline_table(COHORT, LABELS, codes)["level"]) == {"1234567", "1234568"}
+
+
 def test_row_numbers_are_not_taken_for_ids():
     with pytest.raises(dc.InputError, match="keyed by row number"):
         dc.baseline_table(COHORT, LABELS, pd.DataFrame({"age": np.arange(200)}))

@@ -180,6 +180,7 @@ class _Search:
             patients, events = found.timed
             inside, times = self.clusters[patients] == found.cluster, self.cohort.times[events]
             unit, weights = self.cohort.time_unit or "time", self.weights[patients]
-            values = [quantiles(times[at], weights[at], [0.5])[0] for at in (inside, ~inside)]
+            parts = ((times.compress(at), weights.compress(at)) for at in (inside, ~inside))
+            values = [quantiles(*part, [0.5])[0] for part in parts]
         counts = (int(count) for side in sides for count in side[:, 0])
         return (*found[:5], unit, *values, *counts, found.effect, found.strength)

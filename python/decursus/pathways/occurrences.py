@@ -10,7 +10,7 @@ from decursus._arrays import Floats, Ints, offsets_of, owners
 from decursus.data.events import Events
 from decursus.data.ordering import stable_order
 
-_BLOCK_PATIENTS = 256
+_BLOCK_PATIENTS = 512
 
 
 class Occurrences(NamedTuple):
@@ -54,8 +54,9 @@ def precedence(
     for group, (start, stop) in enumerate(pairwise(cuts)):
         for at in range(start, stop, _BLOCK_PATIENTS):
             chosen = patients[at : min(at + _BLOCK_PATIENTS, stop)]
-            block, powers = firsts.take(chosen, axis=1), np.vander(weights[chosen], 3, True)
+            block = firsts.take(chosen, axis=1)
+            powers = np.vander(weights[chosen], 3, increasing=True).astype(np.float32)
             before[..., group] += ((block[:, None] < block) @ powers).transpose(2, 0, 1)
-            present = np.isfinite(block).astype(np.float64)
+            present = np.isfinite(block).astype(np.float32)
             both[..., group] += (present * powers.T[:, None]) @ present.T
     return before, both
