@@ -3,11 +3,15 @@
     python bench/kernel.py
 
 The time scale is wider than the sequences, so no cell is skipped. Only real cells count: lanes
-that wait for a longer neighbour do not.
+that wait for a longer neighbour do not. It compiles peak.cpp to time the bare arithmetic.
 """
 
 import platform
+import subprocess
+import tempfile
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from dtaidistance import dtw
@@ -39,7 +43,18 @@ def cpu(work) -> float:
     return seconds(work, repeats=5, clock=time.process_time)
 
 
-def against_peers(length: int, patients: int) -> None:
+def peak() -> tuple[float, float]:
+    """Return the least seconds that a cell could take, with its root and without."""
+    here = Path(__file__).parent
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-std=c++20", "-O2", "-march=native", f"-I{here.parent / 'csrc'}"]
+        subprocess.run(["c++", *flags, here / "peak.cpp", "-o", f"{folder}/peak"], check=True)
+        root, minimum = map(float, subprocess.check_output([f"{folder}/peak"]).split())
+    # Five minima, a sum and a comparison, which share their units.
+    return max(root, 7 * minimum), 7 * minimum
+
+
+def against_peers(length: int, patients: int, least: tuple[float, float]) -> None:
     events = cohort(patients, length)
     series = np.split(events.times.copy(), events.offsets[1:-1])
     count = cells(events.lengths)
@@ -55,15 +70,24 @@ def against_peers(length: int, patients: int) -> None:
     slow = seconds(lambda: cdist_dtw(few), 2, time.process_time) / cells(events.lengths[: len(few)])
     check(f"length {length}: dtaidistance, ns a cell", peer * 1e9)
     check(f"length {length}: tslearn, ns a cell", slow * 1e9)
-    metric = dc.DropDTW(time_scale=1000)
+    mixing, apart = dc.DropDTW(1000), dc.DropDTW(1000, type_weight=2)
+    dated = replace(events, times=np.floor(events.times))
     for level in _core.simd_levels():
         _core.set_simd_level(level)
-        ours = cpu(lambda: metric.pdist(events, n_jobs=1)) / count
-        check(f"length {length}: {level}, ns a cell", ours * 1e9)
-        check(f"length {length}: {level}, times dtaidistance", peer / ours, least=TARGETS[level])
-    check(f"length {length}: {level}, times tslearn", slow / ours)
-    rootless = cpu(lambda: dc.DropDTW(1000, type_weight=2).pdist(events, n_jobs=1)) / count
-    check(f"length {length}: {level}, types that never mix, times dtaidistance", peer / rootless)
+        ours, by_day, rootless = (
+            cpu(lambda m=metric, e=data: m.pdist(e, n_jobs=1)) / count
+            for metric, data in ((mixing, events), (mixing, dated), (apart, events))
+        )
+        name = f"length {length}: {level}"
+        check(f"{name}, times dtaidistance", peer / ours, least=TARGETS[level])
+        check(f"{name}, whole days, times dtaidistance", peer / by_day, least=TARGETS[level])
+        check(
+            f"{name}, types kept apart, times dtaidistance", peer / rootless, least=TARGETS[level]
+        )
+    check(f"{name}, ns a cell", ours * 1e9)
+    check(f"{name}, times tslearn", slow / ours)
+    check(f"{name}, share of the peak", least[0] / ours)
+    check(f"{name}, types kept apart, share of the peak", least[1] / rootless)
 
 
 def savings() -> None:
@@ -88,7 +112,8 @@ def savings() -> None:
 
 
 if __name__ == "__main__":
+    least = peak()
     for length, patients in PATIENTS.items():
-        against_peers(length, patients)
+        against_peers(length, patients, least)
     savings()
     finish()

@@ -14,7 +14,11 @@ Aligner::Aligner(const Metric& metric, int32_t types)
       lanes_(DECURSUS_DISPATCH(dtw_lanes)()),
       find_windows_(DECURSUS_DISPATCH(find_windows)),
       run_sweep_(DECURSUS_DISPATCH(run_sweep)),
-      query_shares_(std::max(types, 1)) {}
+      query_shares_(std::max(types, 1)) {
+  sweep_.metric = metric;
+  sweep_.query_shares = query_shares_.data();
+  sweep_.distances = distances_;
+}
 
 void Aligner::expect(std::span<const SequenceView> queries) {
   if (metric_.mismatch < HUGE_VAL) calendar_.mark(queries);
@@ -24,16 +28,14 @@ void Aligner::load(const Packed& packed) {
   const Pack pack = packed.view();
   const size_t needed = 2 * (pack.columns + 1) * lanes_;
   if (table_.size() < needed) table_.resize(needed);
-  sweep_ = {metric_, {},      pack,       table_.data(), query_shares_.data(),
-            nullptr, nullptr, distances_, nullptr,       0};
+  sweep_.pack = pack;
+  sweep_.table = table_.data();
   calendar_.lend(sweep_, lanes_);
   loaded_ = packed.sequences();
   wavefront_steps_ = HUGE_VAL;
   if (metric_.prepaid && metric_.band == kNoBand && !pack.entries) {
-    wavefront_steps_ = 0;
-    for (const SequenceView& sequence : loaded_) {
-      wavefront_steps_ += static_cast<double>(sequence.length + 4 * lanes_);  // to fill and drain
-    }
+    const double to_fill_and_drain = 4. * lanes_ * static_cast<double>(loaded_.size());
+    wavefront_steps_ = std::accumulate(pack.lengths, pack.lengths + lanes_, to_fill_and_drain);
     // A wavefront step takes as long as two cells of a sweep, or as four that need no root.
     wavefront_steps_ *= metric_.mismatch < HUGE_VAL ? 2 : 4;
   }

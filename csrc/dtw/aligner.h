@@ -35,6 +35,7 @@ struct Alignments {
 class Aligner {
  public:
   Aligner(const Metric& metric, int32_t types);
+  Aligner(const Aligner&) = delete;  // the sweep points into it
 
   int lanes() const { return lanes_; }
 

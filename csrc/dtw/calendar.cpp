@@ -5,8 +5,7 @@
 
 namespace decursus {
 namespace {
-constexpr double kLongestSpan = 50'000;
-constexpr size_t kFewestEventsPerDay = 4;
+constexpr size_t kFewestEventsPerDay = 4, kMostDatesPerEvent = 8;
 constexpr size_t kMostCosts = 1 << 20;  // beyond the caches, a root is faster than a load
 }  // namespace
 
@@ -22,7 +21,7 @@ void Calendar::mark(std::span<const SequenceView> queries) {
     }
     events += query.length;
   }
-  if (events == 0 || last - first_ > kLongestSpan) return;
+  if (events == 0 || last - first_ > static_cast<double>(events * kMostDatesPerEvent)) return;
 
   marked_.reserve(events / kFewestEventsPerDay);
   by_date_.assign(static_cast<size_t>(last - first_) + 1, nullptr);
@@ -38,6 +37,7 @@ void Calendar::mark(std::span<const SequenceView> queries) {
 
 void Calendar::lend(Sweep& sweep, int lanes) {
   const size_t per_day = sweep.pack.columns * lanes, needed = marked_.size() * per_day;
+  sweep.days = nullptr;
   if (needed == 0 || needed > kMostCosts) return;
   if (costs_.size() < needed) costs_.resize(needed);
   for (size_t day = 0; day < marked_.size(); ++day) marked_[day] = {0, 0, &costs_[day * per_day]};
