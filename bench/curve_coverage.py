@@ -4,7 +4,9 @@ Each simulation has a new cohort of 1,000 patients. The truth is the curve of 20
 eicu_vent, cohorts are drawn with replacement from its stays, whose own curve is the truth.
 
 About 100 patients are labelled: at random; in two rounds of `review` (reviewed); heavy users five
-times as often (biased); or at random and at the last visit only (last-visit).
+times as often (biased); or at random and at the last visit only (last-visit). `groups` splits the
+curves by use of care, `late-entry` starts each record in one of its first 6 periods, and `paper`
+and `paper-last-visit` fit that method.
 """
 
 import sys
@@ -16,15 +18,28 @@ import pandas as pd
 
 from decursus import SAMGEP
 from harness import check, finish
-from label_designs import eicu, heavy_users, labelling, reviewed, simulated, true_curves
+from label_designs import (
+    eicu,
+    entering_late,
+    heavy_users,
+    labelling,
+    reviewed,
+    simulated,
+    true_curves,
+)
 
 SIMULATIONS, PATIENTS, FIRST_SEED = 300, 1000, 20_000
 CURVES = ("cumulative_incidence", "mean_episodes")
+LASTING = {"kind": "correct", "onset": True, "n_features": 10, "mean_periods": 8}
 DESIGNS = {
     "relapsing": {"kind": "correct"},
     "reviewed": {"kind": "complex, log-t"},
     "biased": {"kind": "complex, log-t", "onset": True},
-    "last-visit": {"kind": "correct", "onset": True, "n_features": 10, "mean_periods": 8},
+    "last-visit": LASTING,
+    "groups": {"kind": "complex, log-t", "n_features": 10},
+    "late-entry": LASTING | {"mean_periods": 12},
+    "paper": {"kind": "correct", "n_features": 10},
+    "paper-last-visit": LASTING,
     "eicu": None,
 }
 
@@ -44,24 +59,38 @@ def cohorts(design):
     return population, draw
 
 
+def groups_of(design, periods):
+    return (periods.utilization > 1) * (design == "groups") * 1
+
+
+def curves_by_group(design, periods, at):
+    """Return the curves and their standard errors, each as groups x curves x times."""
+    groups = groups_of(design, periods)
+    return np.stack([true_curves(periods.take(groups == g), at) for g in np.unique(groups)], 1)
+
+
 def intervals(design, periods, seed, at):
-    """Return ours as ends x curves x times, and the width from the labelled patients alone."""
+    """Return our ends as 2 x groups x curves x times, and the width from the labelled alone."""
     rng = np.random.default_rng(seed)
     chosen = (
         heavy_users(periods, 100, rng) if design == "biased" else rng.choice(PATIENTS, 100, False)
     )
-    given = labelling(periods, chosen, design == "last-visit")
+    given = labelling(periods, chosen, design.endswith("last-visit"))
     if design == "reviewed":
         given = reviewed(periods, (40, 60), target="target", random_state=seed)
-    table = SAMGEP(cv=0, n_jobs=1).fit(given).corrected_curves(given).set_index("period").loc[at]
-    ends = [[table[f"{name}_{end}"] for name in CURVES] for end in ("low", "high")]
-    return np.array(ends), 2 * 1.96 * true_curves(periods.take(chosen), at)[1]
+    if design == "late-entry":
+        given = entering_late(given, rng.integers(6, size=PATIENTS))
+    model = SAMGEP("paper" if design.startswith("paper") else "auto", cv=0, n_jobs=1).fit(given)
+    found = model.corrected_curves(given, groups_of(design, given))
+    tables = [table.set_index("period").loc[at] for _, table in found.groupby("group")]
+    ends = [[[t[f"{name}_{end}"] for name in CURVES] for t in tables] for end in ("low", "high")]
+    return np.array(ends), 2 * 1.96 * curves_by_group(design, periods.take(chosen), at)[1]
 
 
 def main(design):
     population, draw = cohorts(design)
     at = [round(share * population.lengths.mean()) for share in (1 / 6, 1 / 2, 1)]
-    truth = true_curves(population, at)[0]
+    truth = curves_by_group(design, population, at)[0]
     seeds = range(FIRST_SEED, FIRST_SEED + SIMULATIONS)
     ends, alone = map(
         np.array, zip(*(intervals(design, draw(s), s, at) for s in seeds), strict=True)
@@ -70,18 +99,15 @@ def main(design):
     given = ~np.isnan(low)
     coverage = ((low <= truth) & (truth <= high)).sum(axis=0) / given.sum(axis=0)
     widths = np.nansum(high - low, axis=0) / (alone * given).sum(axis=0)
-    # With these the labelled patients' own curve is biased, or does not exist.
-    comparable = design not in ("biased", "last-visit")
-    for curve, name in enumerate(CURVES[: 1 if population.onset else 2]):
-        for time, period in enumerate(at):
-            title = f"{design}: {name} at period {period}, {given[:, curve, time].sum()} intervals"
-            check(f"{title}: coverage", coverage[curve, time], least=0.92, most=0.98)
-            rival = "100 random charts alone" if comparable else "their whole histories, unweighted"
-            check(
-                f"  width over that from {rival}",
-                widths[curve, time],
-                most=1 if comparable else None,
-            )
+    # The promise of narrower intervals is the default's, for whole histories of a whole cohort.
+    promised = design in ("relapsing", "reviewed", "eicu")
+    for cell in np.ndindex(len(truth), 1 if population.onset else 2, len(at)):
+        group, curve, time = cell
+        name = f"{design}{f' {group}' * (len(truth) > 1)}: {CURVES[curve]} at period {at[time]}"
+        title = f"{name}, {given.sum(axis=0)[cell]} intervals: coverage"
+        check(title, coverage[cell], least=0.92, most=0.98)
+        rival = "100 whole histories alone, unweighted"
+        check(f"  width over that from {rival}", widths[cell], most=1 if promised else None)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """What the benchmarks of chart review share: cohorts whose truth is known, and ways to label."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from decursus import read_labels, read_periods, review, simulate_phenotypes
-from decursus._arrays import owners
+from decursus._arrays import offsets_of, owners
 from decursus.data.labelling import apply_labels
 from decursus.data.periods import UNLABELLED
 from decursus.phenotypes.histories import count_episodes
@@ -39,6 +41,15 @@ def labelling(periods, patients, last_only=False):
     if last_only:
         kept &= np.diff(owners(periods.offsets), append=-1) != 0
     return periods.with_labels(np.where(kept, periods.labels, UNLABELLED))
+
+
+def entering_late(periods, entries):
+    """Drop each patient's periods before their entry, and the patients who then have none."""
+    followed = periods.lengths > entries
+    periods, entries = periods.take(followed), entries[followed]
+    rows = np.flatnonzero(periods.periods >= entries.repeat(periods.lengths))
+    cut = {name: getattr(periods, name)[rows] for name in ("periods", "values", "labels")}
+    return replace(periods, offsets=offsets_of(periods.lengths - entries), **cut)
 
 
 def true_curves(periods, at):

@@ -10,6 +10,7 @@ import pickle
 import sys
 import threading
 import uuid
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -123,12 +124,14 @@ def _in_turn(work: Callable[[Block], Result], blocks: Sequence[Block]) -> Genera
         yield work(block)
 
 
-def _in_order(submit: Callable[[Block], Any], blocks: Sequence[Block], ahead: int) -> Iterator[Any]:
+def _in_order(
+    submit: Callable[[Block], Any], blocks: Sequence[Block], ahead: Callable[[], int]
+) -> Generator[Any]:
     pending: deque[Any] = deque()
     try:
         for block in blocks:
             pending.append(submit(block))
-            if len(pending) > ahead:
+            if len(pending) > ahead():
                 yield pending[0].result()
                 pending.popleft()
         while pending:
@@ -145,7 +148,7 @@ def _on_threads(
     stop = threading.Event()
     with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "stop", stop)) as pool:
         try:
-            yield from _in_order(lambda block: pool.submit(work, block), blocks, 4 * threads)
+            yield from _in_order(lambda each: pool.submit(work, each), blocks, lambda: 4 * threads)
         finally:
             stop.set()
 
@@ -153,14 +156,25 @@ def _on_threads(
 def _on_cluster(
     work: Callable[[Block], Result], tasks: Sequence[Block], client: Any
 ) -> Generator[Result]:
-    # A task rather than scattered data, which Dask could not make again if its worker died.
-    shipped = client.submit(bytes, _without_client(work), key=f"decursus-{uuid.uuid4().hex}")
-    ahead = 4 * max(sum(client.nthreads().values()), 1)
-    yield from _in_order(
-        lambda task: client.submit(_run_task, shipped, _without_client(task), pure=False),
-        tasks,
-        ahead,
-    )
+    payload = _without_client(work)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # Its advice is to scatter.
+        # A task rather than scattered data, which Dask could not make again if its worker died.
+        shipped = client.submit(bytes, payload, key=f"decursus-{uuid.uuid4().hex}")
+
+    def submit(task: Block) -> Any:
+        return client.submit(_run_task, shipped, _without_client(task), pure=False)
+
+    try:
+        # Asked anew for each task, since workers may join during a run.
+        results = _in_order(submit, tasks, lambda: 4 * max(sum(client.nthreads().values()), 1))
+        with closing(results):
+            for result in results:
+                if isinstance(result, InputError):
+                    raise result
+                yield result
+    finally:
+        shipped.release()  # A traceback would keep it, and its patients, on the workers.
 
 
 def _without_client(value: object) -> bytes:
@@ -181,5 +195,7 @@ def _run_task(work: bytes, task: bytes) -> Any:
     try:
         with one_blas_thread():
             return pickle.loads(work)(pickle.loads(task))
+    except InputError as error:
+        return error  # Raised here, Dask would copy it, with the ids it names, to its logs.
     finally:
         del _worker.stop

@@ -55,3 +55,9 @@ def test_pieces_are_the_whole_cohort_and_seeded(monkeypatch):
 def test_bad_settings(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         simulate_phenotypes(10, **settings)
+
+
+@pytest.mark.parametrize("settings", [{"n_patients": 1e3}, {"random_state": -1}])
+def test_numbers_that_are_not_whole(settings):
+    with pytest.raises(InputError, match="whole"):
+        simulate_phenotypes(**settings)

@@ -87,10 +87,9 @@ def test_weights_covariates_and_survival_count_everybody(events, split, tmp_path
     run = sampled(split(events, events["id"] % 3), out := tmp_path / "out", **options)
     labels = pd.read_csv(out / "assignments.csv", index_col="id")["cluster"]
     np.testing.assert_allclose(run.totals["share"], weights.groupby(labels).sum() / weights.sum())
-    np.testing.assert_allclose(
-        pd.read_csv(out / "baseline.csv")["mean"], ages["age"].groupby(labels).mean()
-    )
-    at_risk = (outcomes[0] > 60).groupby(labels).sum()
+    means = (ages["age"] * weights).groupby(labels).sum() / weights.groupby(labels).sum()
+    np.testing.assert_allclose(pd.read_csv(out / "baseline.csv")["mean"], means)
+    at_risk = ((outcomes[0] > 60) & (weights > 0)).groupby(labels).sum()
     assert list(pd.read_csv(out / "survival.csv")["at_risk"]) == list(at_risk)
     assert pd.read_csv(out / "discrepancy.csv")["sampled"].all()
 

@@ -1,10 +1,12 @@
 import os
 import socket
+import time
 from functools import partial
 
 import pytest
 
 import decursus as dc
+from decursus._parallel import run_tasks
 from decursus.partitions import clusters
 
 
@@ -58,6 +60,27 @@ def test_a_workers_complaint_is_one_message(client, command, events, split, tmp_
     assert done.status == 2
     assert "1.parquet, row" in done.err
     assert not (tmp_path / "out").exists()
+    # Messages may name patients, so no log of the cluster holds them.
+    assert "1.parquet" not in str([client.get_worker_logs(), client.get_scheduler_logs()])
+
+
+def test_a_failed_run_leaves_no_data_on_the_workers(client):
+    def refuse(task):
+        raise dc.InputError("no")
+
+    with pytest.raises(dc.InputError) as kept:
+        list(run_tasks(refuse, range(5), client))
+    deadline = time.monotonic() + 20
+    while any(client.has_what().values()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert kept.traceback
+    assert not any(client.has_what().values())
+
+
+def test_large_work_is_sent_without_a_warning(client, recwarn):
+    ballast = bytes(11_000_000)
+    assert list(run_tasks(lambda at: ballast[at], [0], client)) == [0]
+    assert not [each for each in recwarn if "large graph" in str(each.message)]
 
 
 @pytest.mark.parametrize("jobs", [[], ["--jobs", 2]])

@@ -26,11 +26,14 @@ def test_a_table_gives_what_it_does_in_memory(both_ways, table, split, tmp_path)
     # Only one partition can tell that this is no count, and only one that this holds words.
     table.loc[table["id"] == 7, "code_1"] = 0.5
     table["remark"] = pd.Series("seen", table.index, "string").where(table["id"] % 3 == 0)
+    table.loc[table["id"] == 4, "utilization"] = np.nan
     table["period"] = pd.Timestamp("2021-01-04") + pd.to_timedelta(7 * table["period"], "D")
     folder = split(table, table["id"] % 3)
     sites = pd.DataFrame({"id": range(1, 450), "site": list("ab") * 224 + ["c"]})
     sites.to_csv(covariates := tmp_path / "sites.csv", index=False)
-    out, said = both_ways("phenotype", folder, "--covariates", covariates, "--by", "site")
+    out, said = both_ways(
+        "phenotype", folder, "--covariates", covariates, "--by", "site", "--draws", 2
+    )
     assert "only text: remark" in said
     assert "code_1" not in dc.load(out / "model.decursus").rules_.counts
     both_ways("predict", out / "model.decursus", folder)
@@ -138,3 +141,17 @@ def test_a_clustering_predicts_what_it_does_in_memory(both_ways, events, split, 
     out, said = both_ways("predict", model, split(events, events["id"].clip(2, 5)))
     assert "left out by the model's cohort rules: 2" in said
     assert list(pd.read_csv(out / "unknown_types.csv")["type"]) == ["new"]
+
+
+def test_groups_outside_the_sample_keep_their_place(table, split, tmp_path):
+    groups = pd.Series("large", table["id"].unique())
+    groups[table["id"][table["label"].isna()].iloc[0]] = "few"
+    dc.phenotype_partitions(split(table, table["id"] % 2), tmp_path / "o", by=groups, sample_size=5)
+    sizes = pd.read_csv(tmp_path / "o" / "group_curves.csv").query("period == 0")
+    assert sizes[["group", "patients"]].to_numpy().tolist() == [["few", 1], ["large", 499]]
+
+
+@pytest.mark.parametrize("given", [{"model": dc.SAMGEP(r=3)}, {"by": [1]}, {"draws": -1}])
+def test_bad_settings_are_refused_before_any_reading(given, tmp_path):
+    with pytest.raises(dc.InputError, match=r"must be|as a Series"):
+        dc.phenotype_partitions(tmp_path / "absent", tmp_path / "out", **given)

@@ -6,9 +6,11 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from decursus import SAMGEP, InputError, load, simulate_phenotypes
+from decursus import SAMGEP, InputError, load, read_periods, simulate_phenotypes
+from decursus.phenotypes import correction
 from decursus.phenotypes.correction import _rising
 from decursus.phenotypes.curves import CURVES
+from decursus.phenotypes.predictions import OUTPUTS
 
 SMALL = {"n_features": 8, "mean_periods": 8}
 
@@ -90,3 +92,62 @@ def test_misuse(cohort, tmp_path):
     model.save(tmp_path / "model.decursus")
     with pytest.raises(InputError, match="loaded model"):
         load(tmp_path / "model.decursus").corrected_curves(periods)
+
+
+@pytest.mark.parametrize("onset", [False, True])
+def test_patients_who_enter_late_are_averaged_in(onset):
+    table = simulate_phenotypes(900, n_labelled=900, onset=onset, **SMALL).periods.to_frame()
+    table = table[(table.groupby("id")["period"].transform("max") >= 5) & (table["period"] <= 5)]
+    table = table[table["period"] >= table["id"] % 5]
+    periods = read_periods(table, onset=onset)
+    model = SAMGEP(cv=2).fit(periods)
+    # With nobody lost, the curves are plain means, and so are their standard errors.
+    rows = model.predict(periods).groupby("period")
+    found = model.corrected_curves(periods)
+    for name, column in zip(CURVES[1:], OUTPUTS[1:], strict=True):
+        assert_allclose(model.curves(periods)[name], rows[column].mean())
+        assert_allclose(found[name], rows[column].mean())
+        widths = found[f"{name}_high"] - found[f"{name}_low"]
+        assert_allclose(widths[1:], 2 * 1.96 * rows[column].sem()[1:], rtol=0.06)
+
+
+def test_prevalence_needs_labelled_rows_in_that_period(cohort):
+    table = cohort[0].to_frame()
+    periods = read_periods(table[(table["period"] != 2) | table["label"].isna()])
+    found = SAMGEP(cv=2).fit(periods).corrected_curves(periods)
+    assert list(found["prevalence_low"][:4].isna()) == [False, False, True, False]
+
+
+def test_no_labelled_case_leaves_room_for_three(cohort):
+    table = cohort[0].to_frame()
+    table.loc[(table["period"] == 0) & table["label"].notna(), "label"] = 0
+    periods = read_periods(table)
+    first = SAMGEP(cv=2).fit(periods).corrected_curves(periods).iloc[0]
+    for name in CURVES:
+        assert first[f"{name}_high"] >= first[name] + 3 / 300 - 1e-12
+
+
+def test_last_visit_labels_leave_doubt_about_the_start(monkeypatch):
+    periods = simulate_phenotypes(300, onset=True, **SMALL).periods
+    last = np.isin(np.arange(len(periods.labels)), periods.offsets[1:] - 1)
+    periods = periods.with_labels(np.where(last, periods.labels, -1))
+
+    def incidence(method):
+        table = SAMGEP(method, cv=0).fit(periods).corrected_curves(periods)
+        return table.filter(like="incidence").to_numpy()[[0, 8]].T
+
+    estimate, low, high = incidence("auto")
+    assert_allclose(incidence("paper")[0], estimate, atol=0.015)
+    monkeypatch.setattr(correction, "_PREVALENT_SPREAD", 0)
+    _, near_low, near_high = incidence("auto")
+    early, late = (high - low) / (near_high - near_low)
+    assert early > 1.15 > late
+
+
+def test_row_numbers_are_not_taken_for_ids(cohort):
+    periods, _, model = cohort
+    groups = pd.Series(["a", "(missing)", None] * 400)
+    with pytest.raises(InputError, match="indexed by row number"):
+        model.corrected_curves(periods, groups)
+    table = model.corrected_curves(periods, groups.to_numpy())
+    assert list(table["patients"][table["period"] == 0]) == [400, 800]

@@ -127,3 +127,16 @@ def test_one_class_gives_nan_without_warnings():
 def test_bad_input(labels, scores, weights, message):
     with pytest.raises(InputError, match=message):
         evaluate(cohort([labels]), scores, weights=weights)
+
+
+def test_a_series_of_weights_is_matched_by_id():
+    periods, scores, weights = random_cohort(0)
+    found = evaluate(periods, scores, weights=pd.Series(weights, periods.ids)[::-1])
+    assert found.equals(evaluate(periods, scores, weights=weights))
+
+
+def test_bad_cumulative_probabilities_and_bins():
+    with pytest.raises(InputError, match="one prediction for each period"):
+        evaluate(cohort([[0, 1]]), [0, 1], [1])
+    with pytest.raises(InputError, match="bins must be"):
+        calibration(cohort([[0, 1]]), [0, 1], bins=0)

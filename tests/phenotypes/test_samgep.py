@@ -1,5 +1,7 @@
+import pickle
 import subprocess
 import sys
+from copy import copy
 from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
@@ -13,8 +15,8 @@ from sklearn.linear_model import LogisticRegression
 
 from decursus import SAMGEP, InputError, read_periods
 from decursus.datasets.phenotypes import simulate_phenotypes
+from decursus.phenotypes import auto, training, validation
 from decursus.phenotypes import model as model_module
-from decursus.phenotypes import training, validation
 from decursus.phenotypes.metrics import auc
 
 METHODS = ["auto", "paper"]
@@ -345,3 +347,55 @@ def test_misuse_is_explained(fitted, cohort):
         SAMGEP().fit(periods, [1, 2, 3])
     with pytest.raises(InputError, match="weight of patient 2 "):
         SAMGEP().fit(periods, np.where(periods.ids == 2, -1, 1))
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_one_wild_value_does_not_drown_a_measurement(labelled, cohort):
+    table, hidden = cohort.periods.to_frame(), cohort.periods.labels < 0
+    table["sodium"] = np.random.default_rng(0).normal(140 + 8.0 * cohort.truth, 3)
+    table.loc[np.flatnonzero(hidden != labelled)[0], "sodium"] = 9999
+    periods = read_periods(table)
+    with pytest.warns(UserWarning, match="values of 'sodium' lie far outside"):
+        model = SAMGEP(cv=0).fit(periods)
+    assert auc(cohort.truth[hidden], model.predict(periods)["probability"][hidden]) > 0.95
+    with pytest.raises(InputError, match=r"'sodium' has the value 1e\+300"):
+        model.predict(read_periods(table.assign(sodium=table["sodium"].replace(9999, 1e300))))
+
+
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState])
+def test_a_generator_seeds_the_fit(kind, cohort):
+    first, again, other = (
+        clone(SAMGEP(cv=2, random_state=kind(seed))).fit(cohort.periods) for seed in (1, 1, 2)
+    )
+    assert first.held_out_.equals(again.held_out_)
+    assert not first.held_out_.equals(other.held_out_)
+
+
+def test_an_estimator_with_a_client_can_be_cloned_and_pickled(client, fitted, cohort):
+    model = copy(fitted).set_params(n_jobs=client)
+    assert clone(model).n_jobs is client
+    restored = pickle.loads(pickle.dumps(model))
+    assert model.n_jobs is client
+    assert_frame_equal(restored.predict(cohort.periods), fitted.predict(cohort.periods))
+
+
+def test_refits_keep_the_settings_of_the_fit(cohort):
+    model = SAMGEP(cv=0).fit(cohort.periods)
+    expected = model.draws(cohort.periods, 2)
+    assert_frame_equal(model.set_params(method="paper", r=0).draws(cohort.periods, 2), expected)
+
+
+def test_the_papers_method_learns_from_negative_features(cohort):
+    table, hidden = cohort.periods.to_frame(), cohort.periods.labels < 0
+    names = list(cohort.periods.features)
+    scores = []
+    for sign in (1, -1):
+        periods = read_periods(table.assign(**{n: sign * np.log1p(table[n]) for n in names}))
+        scores.append(SAMGEP("paper", cv=0).fit(periods).predict(periods)["probability"][hidden])
+    assert_allclose(*scores, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_labelled_record_that_fills_the_sample_for_the_blend(cohort, monkeypatch):
+    monkeypatch.setattr(auto, "_BLEND_ROWS", 1)
+    assert_coherent(SAMGEP(cv=0).fit(cohort.periods).predict(cohort.periods))

@@ -2,10 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from scipy import sparse
+from sklearn.metrics import roc_curve
 
 from decursus import SAMGEP
 from decursus.data.history import Count, History
+from decursus.phenotypes.metrics import calibration
+from decursus.report import phenotype_plots as plots
 from decursus.report.phenotypes import phenotype_report
 
 
@@ -45,3 +49,24 @@ def test_small_counts_ids_and_rare_features_are_hidden(phenotyped, read):
         features[0],
     ):
         assert shown in words
+
+
+def test_the_plots_use_the_weights_of_the_metrics(phenotyped):
+    periods = phenotyped[1]
+    ill = np.add.reduceat(periods.labels == 1, periods.offsets[:-1], dtype=int) > 2
+    model = SAMGEP(cv=2).fit(periods, np.where(ill, 4.0, 1))
+    rows = model.held_out_
+    weights = model.sampling_.weights[rows["id"]].to_numpy()
+    false, true, _ = roc_curve(
+        rows["label"].astype(int),
+        rows["probability"],
+        sample_weight=weights,
+        drop_intermediate=False,
+    )
+    drawn = plots.roc(Figure().subplots(), model).lines[0].get_xydata() / 100
+    assert all(np.hypot(false - x, true - y).min() < 1e-9 for x, y in drawn)
+    labelled = periods.take(periods.labelled)
+    table = calibration(labelled, rows["probability"], weights=model.sampling_.weights)
+    observed = plots.calibration(Figure().subplots(), model, periods).lines[0].get_ydata()
+    fewest = np.minimum(table["cases"], table["periods"] - table["cases"])
+    np.testing.assert_allclose(observed, 100 * table["observed"][~fewest.between(1, 4)])

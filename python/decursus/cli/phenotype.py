@@ -62,34 +62,36 @@ class PeriodOptions:
 
     def read(self, data: Path, options: CohortOptions, need_labels: bool = True) -> "Periods":
         """Read the periods and their labels."""
-        from decursus.io.labels import read_labels
         from decursus.io.periods import make_periods, read_periods
 
-        self._check(options, need_labels)
-        id = options.id or "id"
-        shared: dict[str, Any] = {
-            "labels": read_labels(
-                [*self.labels], id, self.period, self.label, options.time, **options.format
-            )
-            if self.labels
-            else None,
-            "utilization": self.utilization,
-            "onset": self.onset,
-            "unknown_patients": self.unknown_patients,
-        }
+        reading, shared = self.reading(options, need_labels), self.shared(options)
         if self.period_length is not None:
-            return make_periods(
-                options.cohort(data), self.period_length, start=self.start, **shared
-            )
-        label = self.label if self.labels or not need_labels else self.label or "label"
-        period = self.period or "period"
-        reading = {"id": id, "period": period, "label": label, **options.format}
+            events = options.cohort(data)
+            return make_periods(events, self.period_length, start=self.start, **shared)
         try:
             return read_periods(data, ignore=self.ignore or (), **shared, **reading)
         except InputError as error:
-            if f"has no column {period!r}" not in str(error):
+            if f"has no column {reading['period']!r}" not in str(error):
                 raise
             raise InputError(f"{error} For events, give --labels and --period-length.") from None
+
+    def reading(self, options: CohortOptions, need_labels: bool = True) -> dict[str, Any]:
+        """Check the options, and return the columns and format of the data's reader."""
+        self._check(options, need_labels)
+        if self.period_length is not None:
+            return options.reading
+        label = self.label if self.labels or not need_labels else self.label or "label"
+        columns = {"id": options.id or "id", "period": self.period or "period", "label": label}
+        return columns | options.format
+
+    def shared(self, options: CohortOptions) -> dict[str, Any]:
+        """Read the labels, and return the arguments that tables and events have in common."""
+        from decursus.io.labels import read_labels
+
+        columns = options.id or "id", self.period, self.label, options.time
+        labels = read_labels([*self.labels], *columns, **options.format) if self.labels else None
+        names = "utilization", "onset", "unknown_patients"
+        return {"labels": labels} | {name: getattr(self, name) for name in names}
 
     def _check(self, options: CohortOptions, need_labels: bool) -> None:
         if self.period_length is None:

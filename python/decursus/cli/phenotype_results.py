@@ -25,32 +25,34 @@ def fit_and_write(
 ) -> "SAMGEP":
     """Fit `SAMGEP(**settings)`."""
     from decursus.io.results import write_results
-    from decursus.outputs.phenotypes import fit_results, prediction_results
+    from decursus.outputs.phenotypes import Study
     from decursus.phenotypes.samgep import SAMGEP
 
-    model = SAMGEP(**settings).fit(periods)
-    by_group = None if by is None else model.corrected_curves(periods, by)
-    results = prediction_results(model, periods)
-    results["draws.csv"] = model.draws(periods, draws) if draws else None
-    results |= fit_results(model, periods, model.corrected_curves(periods), by_group)
+    model = SAMGEP(**settings)
+    study = Study.fit(model, periods, by, draws, 0)
+    results, sums = study.per_patient(periods, model.n_jobs)
+    results |= study.results(periods, [sums], len(periods))
     write_results(out, results, inputs, model.n_jobs)
-    say(*summary(model, periods), wrote(results, out))
+    say(sizes(model, periods), *periods.notes, *summary(model), wrote(results, out))
     return model
 
 
 def sizes(model: "SAMGEP", periods: "Periods") -> str:
     """Return the first line of a summary."""
+    return counted(model, len(periods), periods.labelled.sum(), len(periods.periods))
+
+
+def counted(model: "SAMGEP", patients: int, labelled: int, periods: int) -> str:
+    """Return that line from the counts."""
     return (
-        f"{len(periods):,} patients ({periods.labelled.sum():,} labelled), "
-        f"{len(periods.periods):,} periods, {len(periods.features):,} features; "
+        f"{patients:,} patients ({labelled:,} labelled), {periods:,} periods, "
+        f"{len(model.model_.features.names):,} features; "
         f"{'an onset' if model.onset_ else 'a relapsing'} phenotype"
     )
 
 
-def summary(model: "SAMGEP", periods: "Periods") -> Iterator[str]:
-    """Yield the lines that a fit prints."""
-    yield sizes(model, periods)
-    yield from periods.notes
+def summary(model: "SAMGEP") -> Iterator[str]:
+    """Yield the lines that tell of the fit."""
     yield from model.sampling_.summary()
     if model.accuracy_ is not None:
         yield "Cross-validated on the labelled patients, with 95% intervals:"

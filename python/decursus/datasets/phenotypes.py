@@ -1,6 +1,7 @@
 """Simulated cohorts for phenotyping, after the SAMGEP paper's simulation study."""
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ def simulate_phenotype_pieces(
     process: str = "correct",
     distribution: str = "lognormal",
     onset: bool = False,
-    random_state: int | None = 0,
+    random_state: int | np.random.Generator | None = 0,
 ) -> Iterator[SimulatedPhenotypes]:
     """Yield one simulated cohort in pieces of whole patients, each of a bounded size.
 
@@ -62,6 +63,9 @@ def simulate_phenotype_pieces(
     `distribution` is "lognormal" or "log-t" (5 degrees of freedom), rounded down to counts, or
     "sparse": about four Poisson events a period, however many codes there are.
     """
+    counts = n_patients, n_labelled or 0, n_features, n_informative or 0
+    if not all(isinstance(count, Integral) and count >= 0 for count in counts):
+        raise InputError("The numbers of patients and features must be whole, and 0 or more.")
     n_labelled = min(100, n_patients) if n_labelled is None else n_labelled
     n_informative = min(20, n_features) if n_informative is None else n_informative
     for holds, rule in (
@@ -74,7 +78,10 @@ def simulate_phenotype_pieces(
         if not holds:
             raise InputError(f"Cannot simulate this cohort: {rule}.")
 
-    rng, labelling = np.random.default_rng(random_state).spawn(2)
+    try:
+        rng, labelling = np.random.default_rng(random_state).spawn(2)
+    except (TypeError, ValueError):
+        raise InputError("random_state must be a whole number from 0, or a Generator.") from None
     vocabulary = Vocabulary.draw(rng, n_features, n_informative)
     digits = len(str(n_features - 1))
     features = ("target", *(f"code_{code:0{digits}}" for code in range(1, n_features)))

@@ -21,6 +21,12 @@ from decursus.io.header import HEADER_ROWS, Wanted, folded
 
 _BATCH_CELLS = 8_000_000
 _ROW_BYTES = 16  # The least that a row takes once it is read.
+_PARQUET_OPTIONS = {
+    "pre_buffer": False,
+    "page_checksum_verification": True,
+    # Spark's timestamps. In nanoseconds, the default, 9999-12-31 would wrap round to 1816.
+    "coerce_int96_timestamp_unit": "us",
+}
 
 
 @dataclass(frozen=True)
@@ -142,7 +148,7 @@ def parquet_part(
     def batches(columns: list[int]) -> Iterator[list[Any]]:
         asked = [names[at] for at in columns]
         read = [name for name in asked if name not in keys]
-        with reading(path), pq.ParquetFile(path, metadata=metadata, pre_buffer=False) as file:
+        with reading(path), pq.ParquetFile(path, metadata=metadata, **_PARQUET_OPTIONS) as file:
             for batch in file.iter_batches(_batch_rows(columns), groups, read):
                 yield [constant(n, len(batch)) if n in keys else batch.column(n) for n in asked]
 

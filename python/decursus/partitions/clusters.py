@@ -122,7 +122,7 @@ def _fit_and_assign(
     numbers = model.recount(sums[:, 0].sum(axis=0).astype(np.int64), sums[:, 1].sum(axis=0))
     filled = np.flatnonzero(sums[:, 0].any(axis=1)).tolist()
     list(folder.run(partial(_renumber, numbers, drafts, assignments, clarity), filled, "Writing"))
-    return as_results([assignments, clarity], found.census.patients), assignments
+    return as_results([assignments, clarity]), assignments
 
 
 def _assign(

@@ -27,16 +27,13 @@ from decursus.partitions.survey import Survey
 
 @dataclass(frozen=True)
 class EventPeriods:
-    """Makes a partition's periods, less those of the patients whom the caller holds."""
+    """Makes a partition's periods."""
 
     recipe: Recipe
     rules: PeriodRules
-    held: "pd.Index[Any]"
 
     def __call__(self, partition: Partition) -> Periods | None:
         events = self.recipe.treat(self.recipe.read(partition))
-        if (held := among(events.ids, self.held)).any():
-            events = events.take(~held)
         if start := list(self.rules.start):
             steps: list[Any] = [{"step": "align", "index": start}]
             events = apply_rules(events, [*steps, {"step": "window", "before": 0, "after": None}])

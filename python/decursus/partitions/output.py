@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,18 +67,23 @@ class Parts:
             return file.read().to_pandas()
 
     def joined(self, columns: list[str] | None = None) -> pd.DataFrame:
-        """Return all the rows, in order of id."""
+        """Return all the rows, in order of id within each draw, if there are draws."""
         tables = []
         for path in sorted(self.folder.iterdir()):
             with pq.ParquetFile(path) as file:
                 tables.append(file.read(columns))
         table = pa.concat_tables(tables)
-        return table.take(id_order(table["id"].combine_chunks())).to_pandas()
+        table = table.take(id_order(table["id"].combine_chunks()))
+        return (table.sort_by("draw") if "draw" in table.column_names else table).to_pandas()
+
+    def count_rows(self) -> int:
+        """Return the rows of all the parts."""
+        return sum(pq.read_metadata(path).num_rows for path in self.folder.iterdir())
 
 
-def as_results(tables: Iterable[Parts], rows: int) -> dict[str, Result | None]:
-    """Return plain CSV files if the longest table, of `rows` rows, is short; or else the parts."""
-    if rows <= MOST_CSV_ROWS:
+def as_results(tables: Sequence[Parts]) -> dict[str, Result | None]:
+    """Return plain CSV files if the longest table is short; or else the parts."""
+    if max(table.count_rows() for table in tables) <= MOST_CSV_ROWS:
         return {f"{table.folder.stem}.csv": table.joined() for table in tables}
     return {table.folder.name: table.folder for table in tables}
 

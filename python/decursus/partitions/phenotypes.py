@@ -1,9 +1,9 @@
 """Phenotyping: fit the labelled patients and a sample, then let the workers predict everybody."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,7 @@ from decursus.io.labels import read_labels
 from decursus.io.results import write_results
 from decursus.io.tables import Source
 from decursus.outputs.names import PHENOTYPING
-from decursus.outputs.phenotypes import fit_results
-from decursus.partitions.curves import Summing, whole_curves
+from decursus.outputs.phenotypes import Study
 from decursus.partitions.event_periods import EventPeriods, among, gather_periods, labelled_ids
 from decursus.partitions.output import written
 from decursus.partitions.predictions import Reader, predict_all
@@ -28,13 +27,8 @@ from decursus.partitions.run import Run, working_in
 from decursus.partitions.sample import Quota
 from decursus.partitions.survey import event_names, period_names, survey
 from decursus.partitions.table_periods import TablePeriods, gather_table
-from decursus.phenotypes import draws as drawing
-from decursus.phenotypes.incidence import group_codes
-from decursus.phenotypes.model import PhenotypeModel
 from decursus.phenotypes.samgep import SAMGEP
 from decursus.phenotypes.training import seed_of
-from decursus.phenotypes.validation import fit_folds
-from decursus.phenotypes.weighting import Sampling
 
 # Drawn by the fit's own hashes, so that it mostly learns from the same patients as in memory.
 _SAMPLED, _VALUES_SAMPLED, _EVENTS_SAMPLED = 50_000, 6_000_000, 2_000_000
@@ -72,6 +66,11 @@ def phenotype_partitions(
     """
     fitted = SAMGEP(**model.get_params(deep=False) if model else {})
     inputs, seed = [source, labels, *inputs], seed_of(fitted.random_state)
+    fitted.checked_settings()
+    if not isinstance(by, pd.Series | None):
+        raise InputError("Give the groups as a Series by id, as partitions have no one order.")
+    if not isinstance(draws, Integral) or draws < 0:
+        raise InputError(f"draws must be a whole number, 0 or more, not {draws!r}.")
     if period_length is None and (cohort or start is not None):
         raise InputError("cohort= and start= are for events. Give period_length= as well.")
     if period_length is not None and (labels is None or ignore):
@@ -85,32 +84,22 @@ def phenotype_partitions(
         folder, census = survey(source, names, reading, scratch, fitted.n_jobs), None
         reader: Reader
         if period_length is None or known is None:
-            table = TablePeriods.of(folder, known, known is None, shared | {"ignore": ignore})
+            table = TablePeriods.of(folder, known is None, shared | {"ignore": ignore})
             periods, unseen = gather_table(folder, table, quota, known, unknown_patients)
-            reader, treatment = table.like(periods.rules), Treatment(names | reading)
+            reader, treatment = table.like(periods.rules).read, Treatment(names | reading)
         else:
             shared |= {"period_length": period_length, "unknown_patients": unknown_patients}
             steps, shared["start"] = cohort or {}, start
             periods, unseen, found = gather_periods(folder, steps, quota, known, shared)
-            reader = EventPeriods(found.recipe, periods.rules, known.ids)
+            reader = EventPeriods(found.recipe, periods.rules)
             treatment, census = Treatment.of(found.sample), found.census
         periods = replace(periods, treatment=treatment, attrition=None)
-        group_codes(by, periods)
-        _fit(fitted.set_params(onset=periods.onset), periods, unseen)
-        fitting, _ = fitted._fitting(periods, "")
-        labelled = fitting.training.labelled
-        folds = fitted._record.folds or fit_folds(fitting.method, labelled, 5, fitted.n_jobs)
-        refits = fitting.bootstrap(draws, fitted.n_jobs)[1] if draws else []
-        summing = Summing(folds, fitting.seed, by)
-        extras = {"draws": partial(_draws, refits, seed // 2)} if draws else {}
+        study = Study.fit(fitted.set_params(onset=periods.onset), periods, by, draws, unseen)
         held = periods.take(among(periods.ids, labelled_ids(known)))
-        tables, totals, sums = predict_all(fitted, folder, reader, held, scratch, summing, extras)
-        patients = len(periods) + unseen
-        curves = whole_curves(periods, fitting, summing, sums, patients, fitted.n_jobs)
-        notes = (*periods.notes, *_sample_note(periods, unseen))
+        results, totals, shares = predict_all(study.per_patient, folder, reader, held, scratch)
+        patients, notes = len(periods) + unseen, (*periods.notes, *_sample_note(periods, unseen))
         periods = replace(periods, notes=notes)
-        results = tables | fit_results(fitted, periods, *curves, patients)
-        results |= {"draws.csv": None} if not draws else {}
+        results |= study.results(periods, [share.sums for share in shares], patients)
         write_results(out, results, inputs, fitted.n_jobs)
     return Run(fitted, written(results), patients, periods, totals, census, notes)
 
@@ -121,32 +110,6 @@ def as_labels(labels: Labels | Source | None, reading: Mapping[str, Any]) -> Lab
         return labels
     keys = ("id", "period", *vars(Format()))
     return read_labels(labels, **{key: reading[key] for key in keys if key in reading})
-
-
-def _fit(model: SAMGEP, periods: Periods, unseen: int) -> None:
-    """Fit with weights by which the labelled stand for the whole cohort, not for the sample."""
-    model._check_settings()
-    sampling = Sampling.of(periods, None, model.weighting, seed_of(model.random_state))
-    labelled = periods.labelled
-    if unseen and sampling.source != "equal":
-        recorded, rounds = (values[labelled] for values in periods.sampling)
-        estimated = np.isnan(recorded) | (model.weighting != "auto")
-        rounds = np.where(estimated, -1, rounds)
-        ordered = np.sort(rounds)
-        earlier, so_far = (np.searchsorted(ordered, rounds, side) for side in ("left", "right"))
-        # The part of a weight by which a patient stands for themselves does not grow.
-        own = np.where(estimated, 1, 1 - so_far / len(rounds))
-        growth = 1 + unseen / (len(periods) - np.where(estimated, so_far, earlier))
-        weights = sampling.weights.copy()
-        grown = own + (weights[labelled].to_numpy() - own).clip(0) * growth
-        weights[labelled] = grown
-        size = float(grown.sum() ** 2 / (grown @ grown))
-        sampling = replace(sampling, weights=weights, effective_size=size)
-    model.fit(periods, sampling.weights.to_numpy()).sampling_ = sampling
-
-
-def _draws(models: Sequence[PhenotypeModel], seed: int, periods: Periods) -> pd.DataFrame:
-    return drawing.by_patient(periods, drawing.draw_states(periods, models, seed, 1))
 
 
 def _sample_note(periods: Periods, unseen: int) -> list[str]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from decursus._arrays import Ints
 from decursus._parallel import Jobs
@@ -25,6 +24,7 @@ from decursus.models.files import Model
 from decursus.models.new_data import read_like, reading_of, takes_table, treatment_of
 from decursus.outputs.names import PREDICTION, check_not_a_fit
 from decursus.outputs.pathways import assignment_results, cluster_totals, unknown_notes
+from decursus.outputs.phenotypes import PerPatient
 from decursus.partitions.cohort import Gathered, Recipe, gather_with
 from decursus.partitions.event_periods import (
     EventPeriods,
@@ -40,11 +40,10 @@ from decursus.partitions.predictions import Reader, predict_all
 from decursus.partitions.run import Run, working_in
 from decursus.partitions.sample import Quota
 from decursus.partitions.survey import Survey, event_names, period_names, survey
-from decursus.partitions.table_periods import TablePeriods, gather_table
+from decursus.partitions.table_periods import TablePeriods, gather_table, merged_notes
 from decursus.pathways.clustering import PathwayClustering
 from decursus.pathways.model import PathwayModel
-from decursus.phenotypes.curves import added_up, cohort_curves, curve_sums
-from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.curves import cohort_curves
 from decursus.phenotypes.samgep import SAMGEP
 
 Outcome = tuple[dict[str, Result | None], Run[Any]]
@@ -113,7 +112,7 @@ def _assigned(model: PathwayClustering, folder: Survey, found: Gathered, scratch
     work = partial(_assign, found.recipe, model.model_, parts, model.n_jobs)
     sums = np.sum(list(folder.run(work, folder.numbered, "Assigning")), axis=0)
     census = found.census
-    results = assignment_results(model, as_results(parts, census.patients), census)
+    results = assignment_results(model, as_results(parts), census)
     notes = unknown_notes(model, census, sums[0])
     return results, Run(model, (), census.patients, None, cluster_totals(sums[1:]), census, notes)
 
@@ -140,7 +139,7 @@ def _of_events(
     labels: Labels | None,
     scratch: Path,
 ) -> Outcome:
-    reader = EventPeriods(found.recipe, model.rules_, labelled_ids(labels))
+    reader = EventPeriods(found.recipe, model.rules_)
     results, run = _predicted(model, folder, reader, with_whole_notes(some, found), labels, scratch)
     return results, replace(run, census=found.census)
 
@@ -149,11 +148,11 @@ def _of_table(
     model: SAMGEP, folder: Survey, labels: Labels | None, names_label: bool, scratch: Path
 ) -> Outcome:
     settings = {"onset": model.onset_, "rules": model.rules_}
-    reader = TablePeriods.of(folder, labels, names_label and labels is None, settings)
-    # Without a table of labels, one partition is enough for the notes.
+    reader = TablePeriods.of(folder, names_label and labels is None, settings)
+    # Without a table of labels, nobody is held, and one partition is enough for the checks.
     first = folder if labels else replace(folder, partitions=folder.partitions[:1])
     some, _ = gather_table(first, reader, Quota(0, 1, 1), labels, "refuse")
-    return _predicted(model, folder, reader, some, labels, scratch)
+    return _predicted(model, folder, reader.read, some, labels, scratch)
 
 
 def _predicted(
@@ -164,11 +163,9 @@ def _predicted(
     labels: Labels | None,
     scratch: Path,
 ) -> Outcome:
-    held, summing = some.take(among(some.ids, labelled_ids(labels))), partial(_sums, model.model_)
-    results, totals, sums = predict_all(model, folder, reader, held, scratch, summing)
-    results["curves.csv"] = cohort_curves(sums)
-    return results, Run(model, (), totals["patients"].item(), None, totals, None, some.notes)
-
-
-def _sums(model: PhenotypeModel, periods: Periods) -> pd.DataFrame:
-    return added_up(model.map_blocks(curve_sums, periods, True, 1))
+    held = some.take(among(some.ids, labelled_ids(labels)))
+    results, totals, shares = predict_all(PerPatient(model.model_), folder, reader, held, scratch)
+    results["curves.csv"] = cohort_curves(share.sums for share in shares)
+    more = merged_notes([note for share in shares for note in share.notes])
+    notes = tuple(dict.fromkeys((*some.notes, *more)))
+    return results, Run(model, (), totals["patients"].item(), None, totals, None, notes)

@@ -1,72 +1,69 @@
 """The pass in which workers predict their partitions' periods, write them, and return sums."""
 
-from collections.abc import Callable, Mapping
-from copy import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from decursus.data.periods import Periods
 from decursus.io.partition import Partition
 from decursus.io.results import Result
-from decursus.outputs.phenotypes import prediction_results
+from decursus.outputs.phenotypes import PerPatient
+from decursus.partitions.event_periods import among
 from decursus.partitions.output import Parts, as_results
 from decursus.partitions.survey import Survey
-from decursus.phenotypes.samgep import SAMGEP
 
 Reader = Callable[[Partition], Periods | None]
-_TABLES = ("predictions", "patients", "predicted_events")
+
+
+class Share(NamedTuple):
+    """What the caller learns of some patients."""
+
+    patients: int
+    labelled: int
+    periods: int
+    sums: Any
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class _Job:
-    model: SAMGEP
+    work: PerPatient
     tables: list[Parts]
-    summarise: Callable[[Periods], Any]
-    extras: Mapping[str, Callable[[Periods], pd.DataFrame]]
 
-    def do(self, number: int, periods: Periods) -> tuple[dict[str, int], Any]:
-        results = prediction_results(self.model, periods)
-        results |= {f"{name}.csv": make(periods) for name, make in self.extras.items()}
+    def do(self, number: int, periods: Periods) -> Share:
+        results, sums = self.work(periods)
         for table in self.tables:
             rows = results[f"{table.folder.stem}.csv"]
             table.write(number, [rows] if isinstance(rows, pd.DataFrame) else rows)
         sizes = len(periods), int(periods.labelled.sum()), len(periods.periods)
-        counts = dict(zip(("patients", "labelled", "periods"), sizes, strict=True))
-        return counts, self.summarise(periods)
+        return Share(*sizes, sums, periods.notes)
 
 
 def predict_all(
-    model: SAMGEP,
-    survey: Survey,
-    reader: Reader,
-    held: Periods | None,
-    scratch: Path,
-    summarise: Callable[[Periods], Any],
-    extras: Mapping[str, Callable[[Periods], pd.DataFrame]] | None = None,
-) -> tuple[dict[str, Result | None], pd.DataFrame, list[Any]]:
-    """Return the tables by patient, the totals, and each partition's summary.
+    work: PerPatient, survey: Survey, reader: Reader, held: Periods, scratch: Path
+) -> tuple[dict[str, Result | None], pd.DataFrame, list[Share]]:
+    """Return the tables by patient, the totals, and each partition's share.
 
-    `held` are the patients whom `reader` leaves out. `extras` make further tables, by name.
+    `held` are the patients of a table of labels. The caller has their labels, so it predicts them.
     """
-    shipped, extras = copy(model), extras or {}
-    for name in ("held_out_", "sampling_", "_record"):  # Of no use to the workers.
-        setattr(shipped, name, None)
-    tables = [Parts.create(scratch, name) for name in (*_TABLES, *extras)]
-    job = _Job(shipped, tables, summarise, extras)
-    done = survey.run(partial(_predict, reader, job), survey.numbered, "Predicting")
+    job = _Job(work, [Parts.create(scratch, name) for name in work.tables])
+    done = survey.run(partial(_predict, reader, held.ids, job), survey.numbered, "Predicting")
     shares = [share for share in done if share]
-    if held is not None and len(held):
+    if len(held):
         shares.append(job.do(len(survey.partitions), held))
-    totals = pd.DataFrame([counts for counts, _ in shares]).sum().to_frame().T
-    return as_results(tables, totals["periods"].item()), totals, [sums for _, sums in shares]
+    totals = pd.DataFrame([share[:3] for share in shares], columns=Share._fields[:3])
+    totals = totals.sum().to_frame().T
+    return as_results(job.tables), totals, shares
 
 
 def _predict(
-    reader: Reader, job: _Job, task: tuple[int, Partition]
-) -> tuple[dict[str, int], Any] | None:
+    reader: Reader, held: "pd.Index[Any]", job: _Job, task: tuple[int, Partition]
+) -> Share | None:
     periods = reader(task[1])
-    return None if periods is None else job.do(task[0], periods)
+    if periods is not None and (left_out := among(periods.ids, held)).any():
+        periods = periods.take(~left_out)
+    return job.do(task[0], periods) if periods else None

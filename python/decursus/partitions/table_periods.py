@@ -29,24 +29,21 @@ _VALUES_PER_ROW = 50
 
 @dataclass(frozen=True)
 class TablePeriods:
-    """Reads a partition's periods, less those of the patients whom the caller holds."""
+    """Reads a partition's periods."""
 
     settled: Settled
     settings: dict[str, Any]
-    held: "pd.Index[Any]"
 
     @classmethod
-    def of(
-        cls, survey: Survey, labels: Labels | None, needs_label: bool, settings: Mapping[str, Any]
-    ) -> "TablePeriods":
+    def of(cls, survey: Survey, needs_label: bool, settings: Mapping[str, Any]) -> "TablePeriods":
         """Unless it `needs_label`, the table may lack the label column that was named."""
         given = survey.settled.reading | survey.settled.format | dict(settings)
         if not needs_label and folded(str(given.get("label"))) not in map(folded, survey.types):
             given["label"] = None
-        return cls(survey.settled, given, labelled_ids(labels))
+        return cls(survey.settled, given)
 
     def read(self, partition: Partition) -> Periods:
-        """Return everyone's periods."""
+        """Return the periods, with the ids of the cohort's one type."""
         periods = read_periods(partition, **self.settings)
         self.settled.check_times(partition, periods.origins is not None)
         return replace(periods, ids=self.settled.ids(periods.ids))
@@ -54,12 +51,6 @@ class TablePeriods:
     def like(self, rules: PeriodRules) -> "TablePeriods":
         """Return the reader that follows these rules, instead of each partition's own."""
         return replace(self, settings=self.settings | {"rules": rules})
-
-    def __call__(self, partition: Partition) -> Periods | None:
-        periods = self.read(partition)
-        if (held := among(periods.ids, self.held)).any():
-            periods = periods.take(~held)
-        return periods if len(periods) else None
 
 
 @dataclass(frozen=True)
@@ -76,35 +67,47 @@ def gather_table(
     survey: Survey, reader: TablePeriods, quota: Quota, labels: Labels | None, unknown_patients: str
 ) -> tuple[Periods, int]:
     """Return the periods to fit, and the number of unlabelled patients whom they leave out."""
+    periods, patients = _gather(survey, reader, quota, labelled_ids(labels))
+    if labels is not None:
+        check_known(periods.ids, labels, unknown_patients)
+        periods = apply_labels(periods, labels)
+    return periods, patients - len(periods)
+
+
+def _gather(
+    survey: Survey, reader: TablePeriods, quota: Quota, held: "pd.Index[Any]"
+) -> tuple[Periods, int]:
     reservoir, kept, patients = Reservoir(replace(quota), Periods.concat), [], 0
-    verdicts: dict[tuple[PeriodRules, bool], tuple[str, ...]] = {}
+    verdicts: dict[tuple[PeriodRules, bool], None] = {}
+    notes: tuple[str, ...] = ()
     filled: set[str] = set()
     tasks = [(partition, reservoir.quota) for partition in survey.partitions]
-    for share in survey.run(partial(_share, reader), tasks, "Sampling"):
-        verdicts[share.kept.rules, share.has_steps] = share.kept.notes
+    for share in survey.run(partial(_share, reader, held), tasks, "Sampling"):
+        verdicts[share.kept.rules, share.has_steps] = None
+        notes = merged_notes((*notes, *share.kept.notes))
         filled |= share.filled
         patients += share.patients
         if agreed := len({rules for rules, _ in verdicts}) == 1:
             reservoir.add(share.drawn)
             kept += [share.kept] * bool(len(share.kept))
-    notes = max(verdicts.values(), key=lambda each: len("".join(each)))
-    if not agreed:
-        rules = _settled(survey.name, list(verdicts), filled)
-        periods, unseen = gather_table(survey, reader.like(rules), quota, None, unknown_patients)
-    else:
+    if agreed:
         periods = reservoir.joined(kept)
-        unseen = patients - len(periods)
-    periods = replace(periods, notes=notes)
-    if labels is not None:
-        check_known(periods.ids, labels, unknown_patients)
-        periods = apply_labels(periods, labels)
-    return periods, unseen
+    else:
+        rules = _settled(survey.name, list(verdicts), filled)
+        periods, _ = _gather(survey, reader.like(rules), quota, held)
+    return replace(periods, notes=notes), patients
 
 
-def _share(reader: TablePeriods, task: tuple[Partition, Quota]) -> _Share:
+def merged_notes(notes: Sequence[str]) -> tuple[str, ...]:
+    """Return the partitions' notes in order, with the fullest of those that begin alike."""
+    fullest = {note.partition(":")[0]: note for note in sorted(notes, key=len)}
+    return tuple(sorted(fullest.values()))
+
+
+def _share(reader: TablePeriods, held: "pd.Index[Any]", task: tuple[Partition, Quota]) -> _Share:
     partition, quota = task
     periods = reader.read(partition)
-    values, kept = periods.values, periods.labelled | among(periods.ids, reader.held)
+    values, kept = periods.values, periods.labelled | among(periods.ids, held)
     sizes = np.maximum(np.diff(values.indptr[periods.offsets]), _VALUES_PER_ROW * periods.lengths)
     blanks = np.bincount(values.indices[np.isnan(values.data)], minlength=values.shape[1])
     filled = {name for name, n in zip(periods.features, blanks, strict=True) if n < values.shape[0]}

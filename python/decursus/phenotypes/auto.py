@@ -17,6 +17,7 @@ from decursus.phenotypes.transitions import state_shares
 _FOLDS = 5
 _EM_ROWS = 15_000
 _BLEND_ROWS = 10_000
+_FEWEST_TO_BLEND = 4
 # The Gaussian chain's H and time terms mislead unless they are shrunk hard.
 _PRECISION = 1000.0
 _USUAL_ALPHA = 0.25
@@ -88,6 +89,8 @@ class AutoMethod:
         if len(points) > _BLEND_ROWS:
             labelled = labelled.head(_BLEND_ROWS)
             design, points = design[: labelled.offsets[-1]], points[: labelled.offsets[-1]]
+        if len(labelled) < _FEWEST_TO_BLEND:
+            return _USUAL_ALPHA
         trained, gaussian = np.empty((2, len(points)))
         for split, rows in labelled.splits(_FOLDS):
             first, second = self._chains(split, design, points)

@@ -40,7 +40,10 @@ def tilted(blocks: Floats, tilt: float) -> Floats:
 
 def most_likely_path(pairs: Floats, offsets: Ints) -> States:
     """Return the likeliest history of the chain that has these pair posteriors."""
-    leaving = pairs.sum(axis=2, keepdims=True)
-    steps = np.divide(pairs, leaving, out=np.zeros_like(pairs), where=leaving > 0)
+    # NumPy is slow along an axis of 2.
+    cells = pairs.reshape(-1)
+    leaving = cells[0::2] + cells[1::2]
+    leaving[leaving == 0] = 1
+    steps = (cells / leaving.repeat(2)).reshape(pairs.shape)
     with np.errstate(divide="ignore"):
         return markov.best_path(np.log(steps), offsets, np.full(len(pairs), -1, np.int8))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from decursus._arrays import Floats
+from decursus.phenotypes.chain import Posterior, infer
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.mixture import Members, Mixture
 
@@ -26,10 +27,13 @@ def fit_conditional(
     the mean squares of each weight's input, and only speed the search.
     """
     units = 1 / np.sqrt(1 + spread**2 * sizes * _INFORMATION_PER_ROW * cohort.row_weights.sum())
+    clamp = _clamping(cohort)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         shift = flat.reshape(center.shape) * units
-        mixture = Mixture.infer(members_at(center + spread * shift), cohort, cohort.labels)
+        members = members_at(center + spread * shift)
+        loose = [infer(blocks, cohort.offsets, cohort.no_labels) for _, blocks in members]
+        mixture = Mixture.of(members, cohort.offsets, loose, [clamp(b) for _, b in members])
         shares = mixture.row_shares * cohort.row_weights
         surplus = np.zeros((len(cohort.labels), 2, 2))
         for share, free, clamped in zip(shares, mixture.free, mixture.clamped, strict=True):
@@ -41,3 +45,12 @@ def fit_conditional(
     options = {"ftol": 1e-5, "maxiter": 200}
     best = minimize(loss, np.zeros(center.size), jac=True, method="L-BFGS-B", options=options).x
     return center + spread * units * best.reshape(center.shape)
+
+
+def _clamping(cohort: Cohort) -> Callable[[Floats], Posterior]:
+    """Return the inference given the labels. Whole histories leave only one path to weigh."""
+    if not cohort.known.all():
+        return lambda blocks: infer(blocks, cohort.offsets, cohort.labels)
+    path = infer(np.zeros((len(cohort.labels), 2, 2)), cohort.offsets, cohort.labels)
+    cells, starts = np.flatnonzero(path.pairs > 0.5), cohort.offsets[:-1]
+    return lambda blocks: path._replace(log_likelihood=np.add.reduceat(blocks.take(cells), starts))

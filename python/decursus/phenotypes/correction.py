@@ -4,7 +4,7 @@ The estimate is augmented inverse probability weighting: predictions for the unl
 plus the weighted errors of held-out predictions for the labelled. Its variance is linearised.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,11 +13,14 @@ from scipy.optimize import isotonic_regression
 from scipy.special import expit, logit, stdtrit
 
 from decursus._arrays import Bools, Floats, Ints, owners, take_runs
-from decursus.phenotypes.curves import CURVES, TERMS, Counts
+from decursus.phenotypes.curves import CURVES, HIGHEST, TERMS, Counts, carried
 
 _FEWEST_FOLLOWED, _FEWEST_AT_RISK = 10, 5
 _CELLS_PER_BLOCK = 200_000
 _UPPER = 0.975
+# How far the model's log odds of the condition in a first period may be out, where labels leave it
+# open. Cases that were there from the start and cases that began soon after look alike.
+_PREVALENT_SPREAD = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,8 @@ class Evidence:
     """The terms given the labels."""
     errors: Floats
     """Those, less the terms without the labels."""
+    earlier: Floats
+    """The slope of `observed` in the log odds of the condition in the patient's first period."""
     multipliers: Floats
     """Refits x patients. There are refits only where labels leave periods open."""
     refitted: Floats
@@ -45,9 +50,13 @@ class Evidence:
             self.weights[patients],
             self.observed[:, rows],
             self.errors[:, rows],
+            self.earlier[:, rows],
             self.multipliers[:, patients],
             self.refitted[..., rows],
         )
+
+    def standing_for(self, unlabelled: float) -> Self:
+        return replace(self, weights=self.weights * (unlabelled / (self.weights.sum() or 1)))
 
     def sums(self, terms: Floats, weights: Floats, grid: Ints) -> Floats:
         """Return the weighted sums of the terms in each period of the grid."""
@@ -67,27 +76,25 @@ def corrected(sums: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
     ones = np.ones(len(evidence.weights))
     everyone, labelled = Counts.of(totals), Counts.of(evidence.sums(evidence.observed, ones, grid))
     # A handful of patients would add only noise, and give no measure of it.
-    followed = labelled.followed >= _FEWEST_FOLLOWED
-    at_risk = followed & (labelled.at_risk >= _FEWEST_AT_RISK - 1e-9)
-    enough = np.stack([followed, at_risk, followed])
+    seen, followed = labelled.rows >= _FEWEST_FOLLOWED, labelled.followed >= _FEWEST_FOLLOWED
+    at_risk = followed & (labelled.at_risk + labelled.entered >= _FEWEST_AT_RISK - 1e-9)
+    enough = np.stack([seen, at_risk, followed])
     shift = Counts.of(evidence.sums(evidence.errors, evidence.weights, grid))
-    counts = Counts(
-        everyone.rows,
-        everyone.cases + followed * shift.cases,
-        everyone.followed,
-        np.maximum(everyone.at_risk + at_risk * shift.at_risk, everyone.at_risk / 4),
-        everyone.onsets + at_risk * shift.onsets,
-        everyone.episodes + followed * shift.episodes,
+    counts = replace(
+        everyone,
+        cases=everyone.cases + seen * shift.cases,
+        entered_ill=everyone.entered_ill + at_risk * shift.entered_ill,
+        at_risk=np.maximum(everyone.at_risk + at_risk * shift.at_risk, everyone.at_risk / 4),
+        onsets=everyone.onsets + at_risk * shift.onsets,
+        episodes=everyone.episodes + followed * shift.episodes,
     )
-    prevalence, _, episodes = counts.curves()
-    # A correction may be negative in one period; cutting it off there would bias the sum.
-    survival = np.cumprod(1 - (counts.onsets / counts.at_risk.clip(1e-9)).clip(-1, 1))
-    estimates = (
-        prevalence.clip(0, 1),
-        _rising(1 - survival, labelled.at_risk).clip(0, 1),
-        _rising(episodes, labelled.followed).clip(0),
-    )
-    margins = _margins(_Slopes(counts, 1 - estimates[1], enough), evidence, grid, labelled.followed)
+    estimates = counts.curves()
+    # While patients still enter, a curve may truly fall.
+    closed = slice(np.flatnonzero(everyone.entered)[-1], None)
+    for curve, sizes in (1, labelled.at_risk + labelled.entered), (2, labelled.followed):
+        estimates[curve, closed] = _rising(estimates[curve, closed], sizes[closed])
+    estimates = estimates.clip(0, HIGHEST)
+    margins = _margins(_Slopes(counts, estimates, enough), evidence, grid, labelled.followed)
     table = {"period": grid, "patients": everyone.followed.astype(np.int64)}
     table["labelled"] = labelled.followed.astype(np.int64)
     for name, estimate, margin, shown in zip(CURVES, estimates, margins, enough, strict=True):
@@ -107,20 +114,26 @@ class _Slopes:
     """The curves as linear functions of the sums, near their estimate."""
 
     counts: Counts
-    survival: Floats
+    estimates: Floats
     enough: Bools
 
     def effect(self, sums: Floats) -> Floats:
         """Return curves x patients x periods: how much each one's sums move the curves."""
         total, part = self.counts, Counts.of(sums)
+        kept, hazard = total.continuing, total.hazard
+        earlier = np.pad(self.estimates, ((0, 0), (1, 0)))[:, :-1]
+        spared, counted = 1 - earlier[1], earlier[2]
         cases = (part.cases - total.cases / total.rows * part.rows) / total.rows
-        spared = (total.at_risk - total.onsets).clip(1)
-        onsets = (part.onsets - total.hazard * part.at_risk) / spared
-        episodes = (
-            part.episodes - total.episodes / total.followed * part.followed
-        ) / total.followed
-        later = np.cumsum(self.enough[1:, None] * np.stack([onsets, episodes]), axis=-1)
-        return np.stack([cases, self.survival * later[0], later[1]])
+        onsets = kept * spared * (part.onsets - hazard * part.at_risk) / total.at_risk.clip(1)
+        # Entering moves a curve by as much as the patient differs from those who go on.
+        level = 1 - spared * (1 - hazard)
+        surplus = part.entered_ill - level * part.entered
+        usual = (total.entered_ill - level * total.entered) / total.followed
+        onsets += (surplus - usual * part.followed) / total.followed
+        usual = (total.episodes - counted * total.entered) / total.followed
+        episodes = (part.episodes - counted * part.entered - usual * part.followed) / total.followed
+        incidence = carried(kept * (1 - hazard), self.enough[1] * onsets)
+        return np.stack([cases, incidence, carried(kept, self.enough[2] * episodes)])
 
 
 def _margins(slopes: _Slopes, evidence: Evidence, grid: Ints, followed: Floats) -> Floats:
@@ -143,24 +156,20 @@ def _margins(slopes: _Slopes, evidence: Evidence, grid: Ints, followed: Floats) 
     # Satterthwaite's degrees of freedom: few, where the variance rests on a few patients.
     noise = (fourth - variance**2 / max(count, 1)).clip(1e-300)
     freedom = np.clip(2 * variance**2 / noise, 2, (followed - 1).clip(2))
+
+    def move(terms: Floats) -> Floats:
+        return slopes.effect(evidence.sums(terms, 1 + evidence.weights, grid)[:, None])[:, 0]
+
     if len(resampled):
-        moves = np.array(
-            [
-                slopes.effect(evidence.sums(terms, 1 + evidence.weights, grid)[:, None])[:, 0]
-                for terms in evidence.refitted
-            ]
-        )
-        variance += ((resampled + moves).var(axis=0, ddof=1) - resampled.var(axis=0, ddof=1)).clip(
-            0
-        )
+        refitted = resampled + [move(terms) for terms in evidence.refitted]
+        variance += (refitted.var(axis=0, ddof=1) - resampled.var(axis=0, ddof=1)).clip(0)
+        variance += (_PREVALENT_SPREAD * move(evidence.earlier)) ** 2
     return np.sqrt(variance) * stdtrit(freedom, _UPPER)
 
 
 def _interval(estimate: Floats, margin: Floats, followed: Floats, is_share: bool) -> Floats:
     """Return both ends, from the scale of logits or of logarithms."""
     signs = np.array([[-1], [1]])
-    # Where no case was seen, there may still be 3 in as many patients as were labelled.
-    unseen = 3 / followed.clip(3)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         if is_share:
             ends = expit(logit(estimate) + signs * margin / (estimate * (1 - estimate)))
@@ -169,5 +178,9 @@ def _interval(estimate: Floats, margin: Floats, followed: Floats, is_share: bool
     room = np.minimum(estimate, 1 - estimate) if is_share else estimate
     # The transformation explodes near a bound, so the plain interval limits it.
     ends = np.clip(ends, estimate - 1.5 * margin, estimate + 1.5 * margin)
-    ends = np.where(room > 1e-9, ends, estimate + signs * np.maximum(margin, unseen))
-    return ends.clip(0, 1 if is_share else None)
+    ends = np.where(room > 1e-9, ends, estimate + signs * margin)
+    # Few cases give a small variance, yet there may be 3 more in as many patients as were labelled.
+    unseen, rare = 3 / followed.clip(3), (estimate < 0.5) | (not is_share)
+    low = np.minimum(ends[0], estimate - ~rare * unseen)
+    high = np.maximum(ends[1], estimate + rare * unseen)
+    return np.clip([low, high], 0, 1 if is_share else None)

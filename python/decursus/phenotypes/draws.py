@@ -20,7 +20,7 @@ def draw_states(
     periods: Periods, models: Sequence[PhenotypeModel], seed: int, n_jobs: Jobs
 ) -> Bools:
     """Return draws x rows of states: one history from each model, true to the known labels."""
-    keys = id_hashes(periods.ids, seed)
+    keys = id_hashes(periods.ids, seed // 2)  # Not the fit's own seed, which decides the folds.
 
     def work(patients: slice) -> Bools:
         cohort = models[0].features.cohort(periods, patients)

@@ -47,8 +47,10 @@ def learn_embeddings(background: Background, dimensions: int) -> Floats:
     if len(background.means) <= dimensions:
         return np.eye(len(background.means))
     present = sample.values.copy()
-    # A measurement has a value in every period, so it counts as occurring where it is high.
-    present.data = (present.data > background.means[present.indices]).astype(np.float64)
+    # A measurement has a value in every period, so it counts as occurring where it is high or, if
+    # it is never above 0, low.
+    signs = np.where(present.max(axis=0).toarray().ravel() > 0, 1, -1)[present.indices]
+    present.data = (signs * (present.data - background.means[present.indices]) > 0) * 1.0
     present.eliminate_zeros()
     near = (_windows(sample) @ present).sign()
     occurrences = near.sum(axis=0)

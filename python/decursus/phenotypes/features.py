@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from decursus._arrays import Floats
+from decursus._arrays import Floats, Ints, take_runs
 from decursus.data.period_rules import PeriodRules
 from decursus.data.periods import Periods
 from decursus.errors import InputError
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.wording import some_of
 
-_SPARSE = 0.75
+SPARSE = 0.75
+"""A feature is sparse if fewer than this share of its values are other than 0."""
+_LARGEST = 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +47,13 @@ class Features:
         fills = np.bincount(columns, data, count) / np.maximum(known, 1)
         occurs = np.bincount(columns, minlength=count)
         typical = np.exp(np.bincount(columns, np.log(abs(data)), count) / np.maximum(occurs, 1))
-        knees = np.where(flatten & (occurs < _SPARSE * known), typical, 0)
+        knees = np.where(flatten & (occurs < SPARSE * known), typical, 0)
         return cls(periods.features, fills, knees, periods.rules)
 
     def absent_from(self, periods: Periods) -> list[str]:
         """Return the model's features that the data lacks. They count as 0 throughout."""
+        if periods.features == self.names:
+            return []
         present = set(periods.features)
         return [name for name in self.names if name not in present]
 
@@ -73,7 +77,7 @@ class Features:
             warnings.warn(
                 f"The data lacks {len(absent)} of the model's {len(self.names)} features "
                 f"({some_of(absent)}). They count as 0 in every period.",
-                stacklevel=5,
+                stacklevel=6,
             )
         if not (ours.features and theirs.features):
             return periods
@@ -81,26 +85,34 @@ class Features:
             warnings.warn(
                 f"The model takes utilization from {ours.utilization!r}, and this data from its "
                 "features. Read the data with rules=model.rules_.",
-                stacklevel=5,
+                stacklevel=6,
             )
+        if ours.counts == theirs.counts:
+            return periods
         # Whether a column looks like a count can differ between two samples of it.
         return periods.with_counts({*ours.counts, *(set(theirs.counts) - set(self.names))})
 
-    def cohort(self, periods: Periods, patients: slice = slice(None)) -> Cohort:
-        """Return these consecutive patients in the model's columns, each with a weight of 1.
+    def cohort(self, periods: Periods, patients: slice | Ints = slice(None)) -> Cohort:
+        """Return these patients in the model's columns, each with a weight of 1.
 
         If any feature has a knee, the columns are all features flattened and then all as they are.
         """
-        start, stop, _ = patients.indices(len(periods))
-        offsets = periods.offsets[start : stop + 1]
-        rows = slice(offsets[0], offsets[-1])
-        values = periods.values[rows].astype(np.float64)
+        if isinstance(patients, slice):
+            patients = np.arange(*patients.indices(len(periods)))
+        rows, offsets = take_runs(periods.offsets, patients)
+        values = periods.values[rows].astype(np.float64, copy=False)
         if periods.features != self.names:
             values = values @ self._selector(periods.features)
         values.sort_indices()
-        missing = np.flatnonzero(np.isnan(values.data))
-        values.data[missing] = self.fills[values.indices[missing]]
-        values.eliminate_zeros()
+        odd = np.flatnonzero(~(abs(values.data) < _LARGEST))
+        if len(huge := odd[~np.isnan(values.data[odd])]):
+            raise InputError(
+                f"The feature {self.names[values.indices[huge[0]]]!r} has the value "
+                f"{values.data[huge[0]]:g}. Leave a cell blank where its value is missing."
+            )
+        values.data[odd] = self.fills[values.indices[odd]]
+        if not values.data.all():
+            values.eliminate_zeros()
         if self.knees.any():
             knees = self.knees[values.indices]
             bent = np.log1p(abs(values.data) / np.where(knees > 0, knees, 1)) * knees
@@ -109,11 +121,11 @@ class Features:
             values = sparse.hstack([flattened, values], format="csr")
         return Cohort(
             values,
-            offsets - offsets[0],
+            offsets,
             periods.periods[rows],
             periods.labels[rows],
             periods.utilization[patients],
-            np.ones(stop - start),
+            np.ones(len(patients)),
         )
 
     def _selector(self, names: tuple[str, ...]) -> sparse.csr_array:

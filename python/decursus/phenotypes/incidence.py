@@ -1,121 +1,124 @@
 """Corrected curves for a cohort and its groups, from the models of the folds."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from decursus._arrays import Bools, Floats, Ints
 from decursus._parallel import Jobs, run_blocks
-from decursus.data.ids import id_hashes, line_up
+from decursus.data.ids import id_hashes
 from decursus.data.periods import Periods
-from decursus.errors import InputError
-from decursus.phenotypes.cohort import cut_by_rows
+from decursus.phenotypes.cohort import Cohort, cut_by_rows
 from decursus.phenotypes.correction import Evidence, corrected
-from decursus.phenotypes.curves import TERMS, added_up, row_terms, sums_by
+from decursus.phenotypes.curves import TERMS, added_up, curve_sums, row_terms, sums_by
 from decursus.phenotypes.fitting import Fitting
+from decursus.phenotypes.groups import Groups
+from decursus.phenotypes.mixture import Mixture
 from decursus.phenotypes.model import ROWS_PER_BLOCK, PhenotypeModel
 
 _REFITS = 10
-_MOST_GROUPS = 50
-_MISSING = "(missing)"
+
+Sums = dict[int, pd.DataFrame]
+"""By group, the sums of the unlabelled patients' predictions in each period."""
 
 
-def group_codes(by: ArrayLike | None, periods: Periods) -> tuple[Ints, list[Any]]:
-    """Return each patient's group, and the groups' names. Blanks make a group of their own."""
-    if by is None:
-        return np.zeros(len(periods), np.int64), [None]
-    if isinstance(by, pd.Series):
-        by = line_up(by.to_frame(), periods.ids).iloc[:, 0]
-    if np.shape(by) != (len(periods),):
-        raise InputError(
-            "Give one group for each patient: in the order of the ids, or as a Series by id."
-        )
-    codes, names = pd.Series(by).factorize(sort=True)
-    if len(names) > _MOST_GROUPS:
-        raise InputError(
-            f"There are {len(names):,} groups, and the limit is {_MOST_GROUPS}. "
-            "Put the values in a few bands."
-        )
-    return np.where(codes < 0, len(names), codes), [*names, _MISSING]
+@dataclass(frozen=True, eq=False)
+class Summing:
+    """Sums any part of the cohort. It holds no patient's record, so workers may have it."""
+
+    folds: Sequence[PhenotypeModel]
+    seed: int
+    groups: Groups | None
+
+    def __call__(self, periods: Periods, n_jobs: Jobs = 1, included: Bools | bool = True) -> Sums:
+        """The folds' models share out the patients at random: theirs are the measured errors."""
+        count, lengths = len(self.folds), periods.lengths
+        cells = (id_hashes(periods.ids, self.seed) % np.uint64(count)).astype(np.int64)
+        if self.groups is not None:
+            cells += count * self.groups.of_patients(periods.ids)
+        cells[periods.labelled | np.logical_not(included)] = -1
+        blocks: list[tuple[int, int, Ints]] = []
+        for cell in np.unique(cells[cells >= 0]).tolist():
+            own = np.flatnonzero(cells == cell)
+            cuts = cut_by_rows(lengths[own], ROWS_PER_BLOCK)
+            blocks += [(cell // count, cell % count, own[cut]) for cut in cuts]
+
+        def work(block: tuple[int, int, Ints]) -> pd.DataFrame:
+            model = self.folds[block[1]]
+            cohort = model.features.cohort(periods, block[2])
+            return curve_sums(cohort, model.posterior(cohort, False))
+
+        sums: dict[int, list[pd.DataFrame]] = {}
+        for block, part in zip(blocks, run_blocks(work, blocks, n_jobs, "Curves"), strict=True):
+            sums.setdefault(block[0], []).append(part)
+        return {group: added_up(parts) for group, parts in sums.items()}
 
 
-def corrected_curves(
-    periods: Periods,
-    included: Bools,
-    by: ArrayLike | None,
-    fitting: Fitting,
-    models: Sequence[PhenotypeModel],
-    n_jobs: Jobs,
-) -> pd.DataFrame:
-    """Return the curves of each group. `models` are those fitted without each fold."""
-    groups, names = group_codes(by, periods)
-    positions = fitting.training.positions
-    unlabelled = included & ~periods.labelled
-    evidence = _evidence(fitting, models, included.sum(), n_jobs)
-    predicted = _predicted_sums(periods, unlabelled, groups, models, fitting.seed, n_jobs)
-    tables = []
-    for group in np.unique(groups[included]):
-        own = evidence.take(np.flatnonzero(groups[positions] == group))
-        own.weights[:] *= (unlabelled & (groups == group)).sum() / (own.weights.sum() or 1)
-        known = [sums_by(own.periods, own.observed)] if len(own.weights) else []
-        tables.append(corrected(added_up([*predicted.get(group, ()), *known]), own))
-        if by is not None:
-            tables[-1].insert(0, "group", names[group])
-    return pd.concat(tables, ignore_index=True)
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """Turns the sums of all parts of the cohort into curves."""
+
+    summing: Summing
+    evidence: Evidence
+    ids: pd.Index
+    """Those of the labelled patients, in the order of the evidence."""
+
+    @classmethod
+    def of(cls, fitting: Fitting, periods: Periods, groups: Groups | None, n_jobs: Jobs) -> Self:
+        """`periods` are those of the fit."""
+        fitting = fitting.for_curves(n_jobs)
+        summing = Summing(fitting.folds, fitting.seed, groups)
+        return cls(summing, _evidence(fitting, n_jobs), periods.ids[fitting.training.positions])
+
+    def curves(self, shares: Sequence[Sums]) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        """Return the curves of everybody and, if there are groups, of each."""
+        whole = _table(self.evidence, (part for share in shares for part in share.values()))
+        if (groups := self.summing.groups) is None:
+            return whole, None
+        codes, tables = groups.of_patients(self.ids), []
+        for code in sorted(set(codes).union(*shares)):
+            own = self.evidence.take(np.flatnonzero(codes == code))
+            tables.append(_table(own, (share[code] for share in shares if code in share)))
+            tables[-1].insert(0, "group", groups.names[code])
+        return whole, pd.concat(tables, ignore_index=True)
 
 
-def _predicted_sums(
-    periods: Periods,
-    unlabelled: Bools,
-    groups: Ints,
-    models: Sequence[PhenotypeModel],
-    seed: int,
-    n_jobs: Jobs,
-) -> dict[int, list[pd.DataFrame]]:
-    """Return each group's sums by block. The folds' models share out the patients at random.
-
-    The errors are those of these models, so it is their predictions that the errors correct.
-    """
-    folds = id_hashes(periods.ids, seed) % np.uint64(len(models))
-    blocks = []
-    for group in np.unique(groups[unlabelled]):
-        for fold, model in enumerate(models):
-            own = np.flatnonzero(unlabelled & (groups == group) & (folds == fold))
-            cuts = cut_by_rows(periods.lengths[own], ROWS_PER_BLOCK)
-            blocks += [(group, model, own[cut]) for cut in cuts]
-
-    def work(block: tuple[int, PhenotypeModel, Ints]) -> pd.DataFrame:
-        _, model, patients = block
-        cohort = model.features.cohort(periods.take(patients))
-        return sums_by(cohort.periods, row_terms(cohort, model.posterior(cohort, False)))
-
-    sums: dict[int, list[pd.DataFrame]] = {}
-    for block, part in zip(blocks, run_blocks(work, blocks, n_jobs, "Curves"), strict=True):
-        sums.setdefault(block[0], []).append(part)
-    return sums
+def _table(evidence: Evidence, parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    predicted = list(parts)
+    known = [sums_by(evidence.periods, evidence.observed)] if len(evidence.weights) else []
+    unlabelled = sum(part["entered"].sum() for part in predicted)
+    return corrected(added_up([*predicted, *known]), evidence.standing_for(unlabelled))
 
 
-def _evidence(
-    fitting: Fitting, models: Sequence[PhenotypeModel], everyone: int, n_jobs: Jobs
-) -> Evidence:
+def _evidence(fitting: Fitting, n_jobs: Jobs) -> Evidence:
     labelled = fitting.training.labelled
-    folds = labelled.folds(len(models))
-    observed, predicted = np.empty((2, len(TERMS), len(labelled.periods)))
-    for fold, model in enumerate(models):
+    folds = labelled.folds(len(fitting.folds))
+    observed, predicted, earlier = np.empty((3, len(TERMS), len(labelled.periods)))
+    for fold, model in enumerate(fitting.folds):
         held, rows = labelled.take(np.flatnonzero(folds == fold)), (folds == fold)[labelled.owners]
-        for terms, use_labels in (observed, True), (predicted, False):
-            terms[:, rows] = row_terms(held, model.posterior(held, use_labels))
+        observed[:, rows], predicted[:, rows], earlier[:, rows] = _held_out_terms(model, held)
     # Errors on whole histories cancel the fit's own noise. In open periods, nothing does.
     multipliers: Floats = np.empty((0, len(labelled)))
     refitted = np.empty((0, *observed.shape))
     if not labelled.known.all():
         multipliers, refits = fitting.bootstrap(_REFITS, n_jobs)
         refitted = np.array([row_terms(labelled, m.posterior(labelled, True)) for m in refits])
-    weights = (labelled.weights * everyone / len(labelled) - 1).clip(1e-9)
-    errors = observed - predicted
-    return Evidence(
-        labelled.offsets, labelled.periods, weights, observed, errors, multipliers, refitted
+    weights = (labelled.weights * fitting.training.patients / len(labelled) - 1).clip(1e-9)
+    terms = observed, observed - predicted, earlier
+    return Evidence(labelled.offsets, labelled.periods, weights, *terms, multipliers, refitted)
+
+
+def _held_out_terms(model: PhenotypeModel, held: Cohort) -> tuple[Floats, Floats, Floats]:
+    """Return the terms with the labels, without them, and as `Evidence.earlier`."""
+    members, firsts = model.members(held), held.offsets[:-1]
+    given = Mixture.infer(members, held, held.labels)
+    chance, labels = given.probability[firsts], held.labels.copy()
+    labels[firsts[chance > 0]] = 1
+    predicted, prevalent = (
+        row_terms(held, Mixture.infer(members, held, each)) for each in (held.no_labels, labels)
     )
+    observed = row_terms(held, given)
+    return observed, predicted, chance[held.owners] * (prevalent - observed)

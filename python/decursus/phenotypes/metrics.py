@@ -1,10 +1,12 @@
 """How well predictions match labels, with bootstrap intervals over patients.
 
-Predictions hold one value for each row of a `Periods`, and weights one for each patient.
-Unlabelled rows are left out. To score against other labels, use `periods.with_labels(truth)`.
+Predictions hold one value for each row of a `Periods`, and weights one for each patient, in the
+order of the ids or as a Series by id. Unlabelled rows are left out. To score against other labels,
+use `periods.with_labels(truth)`.
 """
 
 from collections.abc import Callable
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from numpy.typing import ArrayLike
 from decursus._arrays import Floats, Ints, owners, take_runs
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
+from decursus.phenotypes.groups import by_id
 from decursus.phenotypes.histories import area_terms
 from decursus.phenotypes.ranking import Ranking
 
@@ -58,7 +61,7 @@ def evaluate(
     """
     sample = _Sample(periods, probability, weights)
     if cumulative is not None:
-        cumulative = np.asarray(cumulative, dtype=np.float64)[sample.rows]
+        cumulative = _checked(cumulative, periods, sample.rows)
     areas = area_terms(sample.periods, sample.probability, cumulative, sample.weights, onset)
     ranking = Ranking(sample.cases, sample.scores, sample.patients)
     squares = np.bincount(sample.patients, (sample.scores - sample.cases) ** 2)
@@ -88,7 +91,12 @@ def calibration(
     n_bootstrap: int = 200,
     random_state: int | np.random.Generator | None = 0,
 ) -> pd.DataFrame:
-    """Return `predicted` and `observed` prevalence, with `low` and `high`, by bin of equal size."""
+    """Return `predicted` and `observed` prevalence, with `low` and `high`, by bin of equal weight.
+
+    `periods` and `cases` count each bin's rows, without weights.
+    """
+    if not isinstance(bins, Integral) or bins < 1:
+        raise InputError(f"bins must be a whole number, 1 or more, not {bins!r}.")
     sample = _Sample(periods, probability, weights)
     sizes, predicted, observed = sample.binned(bins)
 
@@ -98,27 +106,36 @@ def calibration(
     table = sample.bootstrap(measure, n_bootstrap, random_state).reset_index(drop=True)
     table.insert(0, "predicted", (sample.weights @ predicted) / (sample.weights @ sizes))
     table.insert(0, "periods", sizes.sum(axis=0).astype(np.int64))
+    table["cases"] = observed.sum(axis=0).astype(np.int64)
     return table.rename(columns={"estimate": "observed"})
+
+
+def _checked(predictions: ArrayLike, periods: Periods, rows: Ints) -> Floats:
+    if np.shape(predictions) != periods.labels.shape:
+        raise InputError("Give one prediction for each period.")
+    chosen = np.asarray(predictions, dtype=np.float64)[rows]
+    if not (np.abs(chosen - 0.5) <= 0.5 + 1e-6).all():
+        raise InputError("The predictions must be probabilities, from 0 to 1.")
+    return chosen
 
 
 class _Sample:
     """The patients who have a label and a weight, and their labelled rows."""
 
     def __init__(self, periods: Periods, probability: ArrayLike, weights: ArrayLike | None) -> None:
-        probability = np.asarray(probability, dtype=np.float64)
+        if isinstance(weights, pd.Series):
+            weights = by_id(weights, periods.ids)
         each = np.ones(len(periods)) if weights is None else np.asarray(weights, dtype=np.float64)
-        if probability.shape != periods.labels.shape or each.shape != (len(periods),):
-            raise InputError("Give one prediction for each period and one weight for each patient.")
+        if each.shape != (len(periods),):
+            raise InputError("Give one weight for each patient.")
         chosen = np.flatnonzero(periods.labelled & (each != 0))
         if not len(chosen):
             raise InputError("No period is labelled, so there is nothing to score against.")
         self.periods, self.weights = periods.take(chosen), each[chosen]
         self.rows, _ = take_runs(periods.offsets, chosen)
-        self.probability = probability[self.rows]
+        self.probability = _checked(probability, periods, self.rows)
         if not (np.isfinite(self.weights) & (self.weights > 0)).all():
             raise InputError("The weights of labelled patients must be finite and not negative.")
-        if not (np.abs(self.probability - 0.5) <= 0.5 + 1e-6).all():
-            raise InputError("The predictions must be probabilities, from 0 to 1.")
         labelled = self.periods.labels != UNLABELLED
         self.patients: Ints = owners(self.periods.offsets)[labelled]
         self.cases, self.scores = self.periods.labels[labelled] == 1, self.probability[labelled]

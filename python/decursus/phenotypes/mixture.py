@@ -32,6 +32,12 @@ class Mixture:
         free = clamped = [infer(blocks, cohort.offsets, cohort.no_labels) for _, blocks in members]
         if (labels != UNLABELLED).any():
             clamped = [infer(blocks, cohort.offsets, labels) for _, blocks in members]
+        return cls.of(members, cohort.offsets, free, clamped)
+
+    @classmethod
+    def of(
+        cls, members: Members, offsets: Ints, free: list[Posterior], clamped: list[Posterior]
+    ) -> Self:
         logs = np.array(
             [c.log_likelihood - f.log_likelihood for f, c in zip(free, clamped, strict=True)]
         )
@@ -39,7 +45,7 @@ class Mixture:
         top = logs.max(axis=0)
         odds = np.exp(logs - top)
         total = sum(odds)
-        return cls(cohort.offsets, free, clamped, odds / total, top + np.log(total))
+        return cls(offsets, free, clamped, odds / total, top + np.log(total))
 
     @cached_property
     def probability(self) -> Floats:
@@ -55,7 +61,10 @@ class Mixture:
 
     @cached_property
     def pairs(self) -> Floats:
-        return np.einsum("cn,cnab->nab", self.row_shares, [chain.pairs for chain in self.clamped])
+        pairs = np.zeros_like(self.clamped[0].pairs)
+        for share, chain in zip(self.row_shares, self.clamped, strict=True):
+            pairs += np.einsum("n,nab->nab", share, chain.pairs)
+        return pairs
 
     @cached_property
     def row_shares(self) -> Floats:

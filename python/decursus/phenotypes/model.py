@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import pandas as pd
+
 from decursus._arrays import Floats
 from decursus._parallel import Jobs, run_blocks
 from decursus.data.labelling import as_onset
@@ -44,6 +46,16 @@ class PhenotypeModel:
         if prediction not in alphas:
             raise InputError(f"prediction must be one of {', '.join(alphas)}, not {prediction!r}.")
         return replace(self, alpha=alphas[prediction])
+
+    def importance(self, deviations: Floats) -> pd.DataFrame:
+        """Return each feature's `weight` and `importance`, given the columns' deviations."""
+        # A feature may have a flattened column and a plain one.
+        weights = self.feature_weights.reshape(-1, len(self.features.names))
+        importance = weights * deviations.reshape(weights.shape)
+        return pd.DataFrame(
+            {"weight": weights.sum(axis=0), "importance": importance.sum(axis=0)},
+            pd.Index(self.features.names, name="feature"),
+        ).sort_values("importance", key=abs, ascending=False, kind="stable")
 
     def members(self, cohort: Cohort) -> Members:
         """Return the share and the 2 x 2 blocks of each chain that has a share."""

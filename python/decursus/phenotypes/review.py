@@ -14,7 +14,7 @@ from decursus.errors import InputError
 from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.mixture import Mixture
 from decursus.phenotypes.samgep import SAMGEP, check_periods
-from decursus.phenotypes.training import seed_of, shuffled
+from decursus.phenotypes.training import Seed, seed_of, shuffled
 
 STRATEGIES = ("informative", "balanced", "random")
 FORMS = {
@@ -36,7 +36,7 @@ def review(
     target: Patterns | None = None,
     strategy: str = "informative",
     form: str | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
     n_jobs: Jobs = None,
 ) -> pd.DataFrame:
     """Draw `n` unlabelled patients, as a sheet to fill in and read back with `read_labels`.
@@ -102,7 +102,7 @@ def _target_counts(periods: Periods, target: Patterns | None) -> Floats:
 
 
 def _outlook(
-    periods: Periods, coded: Floats, random_state: int | None, n_jobs: Jobs
+    periods: Periods, coded: Floats, random_state: Seed, n_jobs: Jobs
 ) -> tuple[Floats, Floats]:
     """Return what ranks each patient's risk, and the likely size of the surprise in their chart."""
     with_state = [np.add.reduceat(periods.labels == s, periods.offsets[:-1]) > 0 for s in (0, 1)]

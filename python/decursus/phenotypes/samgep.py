@@ -1,9 +1,11 @@
 """The estimator that dates a phenotype."""
 
-from collections.abc import Callable, Iterator
-from numbers import Integral, Real
+import warnings
+from copy import deepcopy
+from dataclasses import fields, replace
+from numbers import Integral
 from os import PathLike
-from typing import Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,25 +14,22 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from decursus._arrays import Bools
-from decursus._parallel import Jobs, count_threads, one_blas_thread
+from decursus._parallel import Jobs, count_threads, is_cluster, one_blas_thread
 from decursus.data.events import Events
 from decursus.data.labelling import as_onset
 from decursus.data.periods import Periods
 from decursus.errors import InputError
-from decursus.phenotypes import bridge, curves, draws, summaries
-from decursus.phenotypes.auto import AutoMethod
-from decursus.phenotypes.cohort import Cohort
-from decursus.phenotypes.embeddings import learn_embeddings, match_embeddings
+from decursus.phenotypes import bridge, draws
+from decursus.phenotypes.curves import cohort_curves
 from decursus.phenotypes.fitting import FitRecord, Fitting
-from decursus.phenotypes.incidence import corrected_curves
-from decursus.phenotypes.mixture import Mixture
-from decursus.phenotypes.paper import PaperMethod
-from decursus.phenotypes.score import Scorer
-from decursus.phenotypes.training import Background, Training, seed_of
-from decursus.phenotypes.validation import Method, accuracy, fit_folds, held_out_predictions
-from decursus.phenotypes.weighting import WEIGHTINGS, Sampling
-
-Result = TypeVar("Result")
+from decursus.phenotypes.groups import Groups
+from decursus.phenotypes.incidence import Correction
+from decursus.phenotypes.predictions import Predictions
+from decursus.phenotypes.settings import Settings
+from decursus.phenotypes.training import Seed, Training, seed_of
+from decursus.phenotypes.validation import accuracy, fit_folds, held_out_predictions
+from decursus.phenotypes.weighting import Sampling
+from decursus.phenotypes.wording import some_of
 
 
 class SAMGEP(BaseEstimator):
@@ -54,7 +53,7 @@ class SAMGEP(BaseEstimator):
         any, estimates them if the labelled patients differ from the rest. "estimated" always
         estimates them, and "none" gives equal weights.
     cv : The folds of patients behind `accuracy_`. 0 skips that, for a fit about five times as fast.
-    random_state : Seeds the folds, the sample of unlabelled patients and the bootstrap.
+    random_state : A number or a NumPy generator, for the folds, the sample and the bootstrap.
     n_jobs : Threads, or a Dask client for the refits; None is every core. No result depends on it.
 
     Attributes
@@ -84,7 +83,7 @@ class SAMGEP(BaseEstimator):
         alpha: float | None = None,
         weighting: str = "auto",
         cv: int = 5,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
         n_jobs: Jobs = None,
     ) -> None:
         self.method = method
@@ -106,53 +105,51 @@ class SAMGEP(BaseEstimator):
         `sample_weight` has a weight for each patient: in the order of `periods.ids`, or as a Series
         indexed by id. A weight of 0 leaves the patient out. It takes the place of `weighting`.
         """
-        self._check_settings()
+        self.fit_sample(periods, 0, sample_weight)
+        return self
+
+    def fit_sample(
+        self, periods: Periods, unseen: int, sample_weight: ArrayLike | None = None
+    ) -> Fitting:
+        """Fit a cohort of which `unseen` random unlabelled patients are not among the periods.
+
+        It returns the fit's own data, from which the commands make curves and draws.
+        """
+        settings = self.checked_settings()
         check_periods(periods)
-        onset = bool(self.onset or periods.onset)
-        seed = seed_of(self.random_state)
+        onset, seed = bool(self.onset or periods.onset), seed_of(self.random_state)
         held_out = scores = None
         with one_blas_thread():
-            sampling = Sampling.of(periods, sample_weight, self.weighting, seed)
-            given = sampling.weights.to_numpy()
-            training = Training.gather(periods, given, onset, self.method == "auto", seed)
-            method = self.prepare(training.background)
+            sampling = Sampling.of(periods, sample_weight, self.weighting, seed, unseen)
+            given, flatten = sampling.weights.to_numpy(), self.method == "auto"
+            training = Training.gather(periods, given, onset, flatten, seed, unseen)
+            method = settings.prepare(training.background)
             model = method.fit(training.labelled)
             folds = fit_folds(method, training.labelled, self.cv, self.n_jobs) if self.cv else []
             if folds:
                 held_out = held_out_predictions(folds, training, periods)
                 scores = accuracy(held_out, training, periods, onset, seed)
+        if training.wild:
+            warnings.warn(
+                f"A few values of {some_of(training.wild)} lie far outside the rest. The fit held "
+                "them within the usual range, but predictions take them as they are. If they "
+                "stand for missing values, leave them blank.",
+                stacklevel=3,
+            )
+        fitting = Fitting(method, training, seed, folds)
         self.model_, self.held_out_, self.accuracy_ = model, held_out, scores
-        self.sampling_, self._record = sampling, FitRecord.of(training, seed, folds)
+        self.sampling_ = sampling
+        self._record = FitRecord.of(replace(settings, onset=onset), fitting)
         self.penalty_, self.alpha_ = model.penalty, model.alpha
-        self.onset_, self.rules_ = onset, periods.rules
-        self.treatment_ = periods.treatment
+        self.onset_, self.rules_, self.treatment_ = onset, periods.rules, periods.treatment
         self.r_ = model.semisupervised.emissions.damping
-        # A feature may have a flattened column and a plain one.
-        weights = model.feature_weights.reshape(-1, len(model.features.names))
-        importance = weights * training.background.deviations.reshape(weights.shape)
-        self.feature_importance_ = pd.DataFrame(
-            {"weight": weights.sum(axis=0), "importance": importance.sum(axis=0)},
-            pd.Index(model.features.names, name="feature"),
-        ).sort_values("importance", key=abs, ascending=False, kind="stable")
-        return self
+        self.feature_importance_ = model.importance(training.background.deviations)
+        return fitting
 
-    def prepare(self, background: Background) -> Method:
-        """Do the work that needs no labels. The result fits any labelled patients, quickly."""
-        names = background.features.names
-        vectors = None if self.embeddings is None else match_embeddings(self.embeddings, names)
-        anchor = None
-        if self.anchor is not None:
-            if str(self.anchor) not in names:
-                raise InputError(f"The anchor '{self.anchor}' is not a feature. Name one of them.")
-            anchor = names.index(str(self.anchor))
-            if not background.deviations[anchor]:
-                raise InputError(f"The anchor '{self.anchor}' never varies. Name another feature.")
-        if self.method == "auto":
-            scorer = Scorer.prepare(background, vectors, anchor)
-            return AutoMethod(background, scorer, self.r, self.alpha)
-        if vectors is None:
-            vectors = learn_embeddings(background, self.dimensions)
-        return PaperMethod(background, vectors, anchor, self.penalty, self.r, self.alpha)
+    def checked_settings(self) -> Settings:
+        """Return the settings, or refuse them before any data is read."""
+        count_threads(self.n_jobs)
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
     def predict(
         self, periods: Periods, *, use_labels: bool = True, prediction: str = "blended"
@@ -162,16 +159,7 @@ class SAMGEP(BaseEstimator):
         Known labels are taken as true, unless `use_labels` is False. `prediction` is "blended",
         "supervised" or "semisupervised". Features are matched to the model's by name.
         """
-
-        def columns(_: Cohort, posterior: Mixture) -> list[np.ndarray]:
-            return [getattr(posterior, name) for name in summaries.OUTPUTS]
-
-        blocks = self._map(columns, periods, use_labels, prediction)
-        outputs, done = np.empty((len(summaries.OUTPUTS), len(periods.periods))), 0
-        for block in blocks:
-            outputs[:, done : done + len(block[0])] = block
-            done += len(block[0])
-        return summaries.prediction_frame(periods, outputs)
+        return self._predictions(periods, use_labels, prediction, "rows").rows()
 
     def patients(
         self, periods: Periods, *, use_labels: bool = True, prediction: str = "blended"
@@ -182,18 +170,13 @@ class SAMGEP(BaseEstimator):
         the median first period, and `onset_low` to `onset_high` a 90% interval. Then come
         `expected_episodes`, `expected_periods` with the condition, `first_period`, `last_period`.
         """
-        blocks = self._map(summaries.patient_table, periods, use_labels, prediction)
-        table = pd.concat(blocks, ignore_index=True)
-        table.insert(0, "id", periods.ids)
-        return table
+        return self._predictions(periods, use_labels, prediction, "patients").patients()
 
     def episodes(
         self, periods: Periods, *, use_labels: bool = True, prediction: str = "blended"
     ) -> pd.DataFrame:
         """Return `id`, `start` and `end` (inclusive) of the episodes on each most likely path."""
-        blocks = self._map(summaries.episode_spans, periods, use_labels, prediction)
-        counts, starts, ends = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-        return pd.DataFrame({"id": periods.ids.repeat(counts), "start": starts, "end": ends})
+        return self._predictions(periods, use_labels, prediction, "episodes").episodes()
 
     def curves(
         self, periods: Periods, *, use_labels: bool = True, prediction: str = "blended"
@@ -203,7 +186,7 @@ class SAMGEP(BaseEstimator):
         A patient counts from their first period to their last, so follow-up may be unequal. These
         are the model's word alone; to publish, use `corrected_curves`.
         """
-        return curves.cohort_curves(self._map(curves.curve_sums, periods, use_labels, prediction))
+        return cohort_curves([self._predictions(periods, use_labels, prediction, "sums").sums()])
 
     def corrected_curves(self, periods: Periods, by: ArrayLike | None = None) -> pd.DataFrame:
         """Return `curves`, corrected by the errors on the labelled patients, with 95% intervals.
@@ -214,9 +197,12 @@ class SAMGEP(BaseEstimator):
         """
         with one_blas_thread():
             fitting, included = self._fitting(periods, "Use curves for other patients.")
-            labelled = fitting.training.labelled
-            folds = self._record.folds or fit_folds(fitting.method, labelled, 5, self.n_jobs)
-            return corrected_curves(periods, included, by, fitting, folds, self.n_jobs)
+            groups = None if by is None else Groups.of(by, periods.ids)
+            correction = Correction.of(fitting, periods, groups, self.n_jobs)
+            whole, by_group = correction.curves(
+                [correction.summing(periods, self.n_jobs, included)]
+            )
+        return whole if by_group is None else by_group
 
     def draws(
         self, periods: Periods, n_draws: int = 20, *, per: str = "patient", refit: bool = True
@@ -240,8 +226,7 @@ class SAMGEP(BaseEstimator):
                 fitting, _ = self._fitting(periods, "Give refit=False for other patients.")
                 _, models = fitting.bootstrap(n_draws, self.n_jobs)
         periods = self.model_.features.conform(as_onset(periods) if self.onset_ else periods)
-        # Not the fit's own seed, whose hashes decide the folds.
-        states = draws.draw_states(periods, models, seed_of(self.random_state) // 2, self.n_jobs)
+        states = draws.draw_states(periods, models, seed_of(self.random_state), self.n_jobs)
         return (draws.by_patient if per == "patient" else draws.by_period)(periods, states)
 
     def events(
@@ -253,8 +238,8 @@ class SAMGEP(BaseEstimator):
         relapse for each later one of `episodes`. A time is the start of its period, as the source's
         own date or number.
         """
-        tables = self.patients(periods), None if self.onset_ else self.episodes(periods)
-        return bridge.dated_events(periods, *tables, (onset, relapse))
+        found = self._predictions(periods, True, "blended", "patients", "episodes")
+        return bridge.dated_events(periods, found.patients(), found.episodes(), (onset, relapse))
 
     def add_events(
         self, events: Events, periods: Periods, *, onset: str = "onset", relapse: str = "relapse"
@@ -275,47 +260,26 @@ class SAMGEP(BaseEstimator):
         if not hasattr(self, "_record"):
             raise InputError(f"A loaded model has no labelled patients. Fit it again. {remedy}")
         fitted = self.sampling_.weights
-        weights, seed = fitted.reindex(periods.ids).to_numpy(), self._record.seed
-        if len(fitted) == len(periods) and not np.isnan(weights).any() and periods.labelled.any():
-            training = Training.gather(periods, weights, self.onset_, self.method == "auto", seed)
-            if self._record.matches(training):
-                return Fitting(self.prepare(training.background), training, seed), weights > 0
+        weights = np.asarray(fitted.reindex(periods.ids), np.float64)
+        alike = len(fitted) == len(periods) and not np.isnan(weights).any()
+        if alike and periods.labelled.any() and (fitting := self._record.resume(periods, weights)):
+            return fitting, weights > 0
         raise InputError(f"These are not the periods and labels of the fit. {remedy}")
 
-    def _map(
-        self,
-        summarise: Callable[[Cohort, Mixture], Result],
-        periods: Periods,
-        use_labels: bool,
-        prediction: str,
-    ) -> Iterator[Result]:
+    def _predictions(
+        self, periods: Periods, use_labels: bool, prediction: str, *wanted: str
+    ) -> Predictions:
         check_is_fitted(self)
         check_periods(periods)
-        return self.model_.only(prediction).map_blocks(summarise, periods, use_labels, self.n_jobs)
+        return Predictions(self.model_.only(prediction), periods, wanted, use_labels, self.n_jobs)
 
-    def _check_settings(self) -> None:
-        def within(value: object, top: float) -> bool:
-            return value is None or (isinstance(value, Real) and 0 <= float(value) <= top)
+    # A Dask client can be neither copied nor pickled: a clone shares it, and a pickle drops it.
+    def __sklearn_clone__(self) -> Self:
+        settings = self.get_params(deep=False)
+        return type(self)(**deepcopy(settings | {"n_jobs": None}) | {"n_jobs": self.n_jobs})
 
-        def whole(value: object, least: int) -> bool:
-            return isinstance(value, Integral) and int(value) >= least
-
-        rules = {
-            "method": (self.method in ("auto", "paper"), "'auto' or 'paper'"),
-            "onset": (self.onset in (True, False), "True or False"),
-            "dimensions": (whole(self.dimensions, 1), "a whole number, 1 or more"),
-            "penalty": (within(self.penalty, 1e300), "0 or more"),
-            "r": (within(self.r, 1), "from 0 to 1"),
-            "alpha": (within(self.alpha, 1), "from 0 to 1"),
-            "weighting": (self.weighting in WEIGHTINGS, "'auto', 'estimated' or 'none'"),
-            "cv": (self.cv == 0 or whole(self.cv, 2), "2 folds or more, or 0 for none"),
-        }
-        for name, (holds, rule) in rules.items():
-            if not holds:
-                raise InputError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
-        if self.penalty is not None and self.method != "paper":
-            raise InputError("penalty belongs to method='paper'. Choose that, or leave it out.")
-        count_threads(self.n_jobs)
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | ({"n_jobs": None} if is_cluster(self.n_jobs) else {})
 
 
 def check_periods(periods: object) -> None:

@@ -117,7 +117,7 @@ class Scorer:
 
         related = fit(0.45 * spreads, 0.7 * self.directions)
         associated = fit(0.5 * favouring(association), none)
-        handful = fit(1.5 * favouring(association**4), none)
+        handful = fit(1.5 * favouring((association**2) ** 2), none)
         # Left as it is, so that a signal in the difference of two features survives.
         anywhere = fit(self.loose[:, None], none)
         novelty = self.novelty[:, None]

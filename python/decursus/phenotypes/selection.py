@@ -31,13 +31,15 @@ class Selection:
     """Each trait, with its share among the chosen patients and among the others."""
 
     @classmethod
-    def fit(cls, periods: Periods, chosen: Ints, others: Ints, always: bool) -> Self:
+    def fit(cls, periods: Periods, chosen: Ints, others: Ints, always: bool, unseen: int) -> Self:
         """Compare the patients at two sets of positions, each in random order.
 
-        Unless `always`, the weights are equal where no difference is found.
+        Unless `always`, the weights are equal where no difference is found. `unseen` more patients
+        are like the others.
         """
         sampled = bounded_sample(periods, others, others[:0])
-        weights = np.full(len(chosen), 1 + len(others) / len(chosen))
+        rest = len(others) + unseen
+        weights = np.full(len(chosen), 1 + rest / len(chosen))
         if min(len(chosen), len(sampled)) < _FEWEST:
             return cls(weights, [])
         patients = periods.take(np.append(chosen, sampled))
@@ -49,7 +51,7 @@ class Selection:
         columns = traits[:, found].toarray()
         odds = _odds(hits, columns, trends)[hits]
         return cls(
-            1 + np.exp(-odds) * len(others) / len(sampled),
+            1 + np.exp(-odds) * rest / len(sampled),
             [
                 (names[at], column[hits].mean(), column[~hits].mean())
                 for at, column in zip(found, columns.T, strict=True)

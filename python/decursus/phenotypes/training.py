@@ -18,7 +18,9 @@ from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.covariates import Covariates
 from decursus.phenotypes.features import Features
 from decursus.phenotypes.labels import check_enough, implied_labels
+from decursus.phenotypes.outliers import Fences
 
+Seed = int | np.random.Generator | np.random.RandomState | None
 _SAMPLE_ROWS = 100_000
 _SAMPLE_VALUES = 5_000_000
 
@@ -46,6 +48,10 @@ class Training:
     """In random order, with weights of mean 1, and with the labels that an onset implies."""
     positions: Ints
     """Where each of them stands in the periods."""
+    patients: int
+    """The cohort's size, of which the periods may be a sample."""
+    wild: tuple[str, ...]
+    """The features in which values were held within their fences."""
 
     @classmethod
     def gather(
@@ -55,6 +61,7 @@ class Training:
         onset: bool,
         flatten: bool,
         seed: int,
+        unseen: int = 0,
     ) -> Self:
         if not periods.features:
             raise InputError("The data has no features. Give at least one column of codes.")
@@ -68,9 +75,11 @@ class Training:
 
         sampled = bounded_sample(periods, order, positions)
         drawn = periods.take(sampled)
+        fences = Fences.of(drawn)
+        (drawn, wild), (reviewed, also) = fences.tame(drawn), fences.tame(periods.take(positions))
         features = Features.fit(drawn, flatten)
 
-        labelled = features.cohort(periods.take(positions))
+        labelled = features.cohort(reviewed)
         check_enough(labelled)
         if onset:
             labelled = replace(labelled, labels=implied_labels(labelled))
@@ -85,7 +94,8 @@ class Training:
         background = Background(
             onset, features, Covariates.fit(sample), sample, unlabelled, *_moments(sample)
         )
-        return cls(background, labelled, positions)
+        names = tuple(periods.features[at] for at in np.flatnonzero(wild | also))
+        return cls(background, labelled, positions, len(order) + unseen, names)
 
 
 def shuffled(periods: Periods, seed: int) -> Ints:
@@ -93,10 +103,15 @@ def shuffled(periods: Periods, seed: int) -> Ints:
     return np.argsort(id_hashes(periods.ids, seed), kind="stable")
 
 
-def seed_of(random_state: int | None) -> int:
+def seed_of(random_state: Seed) -> int:
     """Return the one number from which all of a fit's random choices follow."""
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        random_state = int.from_bytes(random_state.bytes(8))
     if not (random_state is None or (isinstance(random_state, Integral) and random_state >= 0)):
-        raise InputError(f"random_state must be a whole number, 0 or more, not {random_state!r}.")
+        raise InputError(
+            "random_state must be a whole number, 0 or more, or a NumPy generator, "
+            f"not {random_state!r}."
+        )
     return int(np.random.default_rng(random_state).integers(2**63))
 
 

@@ -13,7 +13,7 @@ from decursus.phenotypes.cohort import Cohort
 from decursus.phenotypes.logistic import fit_logistic
 from decursus.phenotypes.metrics import evaluate
 from decursus.phenotypes.model import PhenotypeModel
-from decursus.phenotypes.summaries import OUTPUTS, prediction_frame
+from decursus.phenotypes.predictions import OUTPUTS, prediction_frame
 from decursus.phenotypes.training import Training
 
 _TIME_PRECISION = np.array([0.1, 1, 1])

@@ -14,6 +14,7 @@ from decursus.data.labels import name_patients
 from decursus.data.periods import Periods
 from decursus.data.weights import checked_weights
 from decursus.errors import InputError
+from decursus.phenotypes.groups import by_id
 from decursus.phenotypes.labels import FEWEST_PATIENTS
 from decursus.phenotypes.selection import Selection
 from decursus.phenotypes.training import shuffled
@@ -44,9 +45,19 @@ class Sampling:
 
     @classmethod
     def of(
-        cls, periods: Periods, sample_weight: ArrayLike | None, weighting: str, seed: int
+        cls,
+        periods: Periods,
+        sample_weight: ArrayLike | None,
+        weighting: str,
+        seed: int,
+        unseen: int = 0,
     ) -> Self:
-        """Take `sample_weight` if given, then what the labels record, and estimate the rest."""
+        """Take `sample_weight` if given, then what the labels record, and estimate the rest.
+
+        The cohort has `unseen` unlabelled patients beyond these.
+        """
+        if isinstance(sample_weight, pd.Series):
+            sample_weight = by_id(sample_weight, periods.ids).array
         weights = checked_weights(sample_weight, periods.ids).copy()
         order = shuffled(periods, seed)
         labelled = order[(periods.labelled & (weights > 0))[order]]
@@ -58,7 +69,8 @@ class Sampling:
                 recorded, rounds = np.full(len(labelled), np.nan), np.zeros_like(rounds)
             if (unknown := np.isnan(recorded)).any():
                 others = order[~np.isin(order, labelled[unknown])]
-                found = Selection.fit(periods, labelled[unknown], others, weighting == "estimated")
+                always = weighting == "estimated"
+                found = Selection.fit(periods, labelled[unknown], others, always, unseen)
                 differences, recorded[unknown] = found.differences, _trimmed(found.weights)
                 if not unknown.all():
                     # They count as a round of their own, before any that was recorded.
@@ -68,7 +80,7 @@ class Sampling:
             elif weighting == "estimated" or (differences and weighting == "auto"):
                 source = "estimated"
             if source != "equal":
-                weights[labelled] = _over_rounds(recorded, rounds, len(periods))
+                weights[labelled] = _over_rounds(recorded, rounds, len(periods) + unseen)
         table = pd.DataFrame(differences, columns=["trait", "labelled", "others"])
         size = _checked_size(weights[labelled], periods.ids[labelled])
         return cls(pd.Series(weights, periods.ids, name="weight"), source, table, size)
@@ -139,5 +151,5 @@ def _checked_size(weights: Floats, ids: "pd.Index[Any]") -> float:
         )
         if useless:
             raise InputError(problem)
-        warnings.warn(problem, stacklevel=4)
+        warnings.warn(problem, stacklevel=5)
     return size

@@ -72,8 +72,12 @@ def roc(ax: "Axes", model: SAMGEP) -> "Axes":
         ("probability", "estimate", "Model", COLOURS[0]),
         ("time_alone", "time_alone", "Time alone", COLOURS[1]),
     ):
-        false, true, _ = roc_curve(labels, known[column], drop_intermediate=False)
-        points = spaced(coarse_points(true * cases, false * others), _MOST_POINTS)
+        # The points are chosen by counts of rows, and drawn with the weights of the metrics.
+        (plain_false, plain_true, _), (false, true, _) = (
+            roc_curve(labels, known[column], sample_weight=each, drop_intermediate=False)
+            for each in (None, model.sampling_.weights.reindex(known["id"]))
+        )
+        points = spaced(coarse_points(plain_true * cases, plain_false * others), _MOST_POINTS)
         marks += ax.plot([0, *100 * false[points], 100], [0, *100 * true[points], 100], c=colour)
         names.append(f"{name}, AUC {model.accuracy_[score]['auc']:.2f}")
     _square(ax, 100, "False positives (%)", "Sensitivity (%)")
@@ -87,9 +91,9 @@ def calibration(ax: "Axes", model: SAMGEP, periods: Periods) -> "Axes":
     positions = periods.ids.get_indexer(pd.Index(held_out["id"].unique()))
     if (positions < 0).any() or periods.lengths[positions].sum() != len(held_out):
         raise InputError("These are not the periods that the model was fitted to. Give those.")
-    table = metrics.calibration(periods.take(positions), held_out["probability"])
-    cases = (table["observed"] * table["periods"]).round()
-    table = table[~(is_small(cases) | is_small(table["periods"] - cases))]
+    labelled, weights = periods.take(positions), model.sampling_.weights
+    table = metrics.calibration(labelled, held_out["probability"], weights=weights)
+    table = table[~(is_small(table["cases"]) | is_small(table["periods"] - table["cases"]))]
     if table.empty:
         return say(ax, "Too few labels to draw")
     predicted, observed, low, high = 100 * table[["predicted", "observed", "low", "high"]].T.values
