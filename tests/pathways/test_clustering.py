@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import decursus as dc
 from decursus import _core
-from decursus.pathways import clustering, matrices
+from decursus.pathways import fitting, matrices
 from decursus.pathways.clustering import METHODS
 from reference.timelines import parse
 
@@ -162,7 +162,7 @@ def test_a_bad_weight_names_its_patient():
 
 @pytest.mark.parametrize("method", ["auto", "kmeans"])
 def test_a_large_cohort_is_learned_from_a_sample(method, monkeypatch):
-    monkeypatch.setattr(clustering, "_LEARNED_FROM", 200)
+    monkeypatch.setattr(fitting, "_LEARNED_FROM", 200)
     model = fit(method=method)
     assert adjusted_rand_score(TRUTH, model.labels_) > 0.9
     assert model.predict(COHORT).tolist() == model.labels_.tolist()

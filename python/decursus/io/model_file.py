@@ -14,7 +14,7 @@ from typing import Any
 from decursus.errors import InputError
 
 FORMAT = "decursus model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DOCUMENT, _ARRAYS = "model.json", "arrays.bin"
 _MOST_BYTES = {_DOCUMENT: 64_000_000, _ARRAYS: 1_000_000_000}
 _FAULTS = (

@@ -1,6 +1,6 @@
 """What a model file keeps of a clustering."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from decursus.models.settings import plain_settings
 from decursus.pathways.clustering import PathwayClustering
 from decursus.pathways.metric import DropDTW
 from decursus.pathways.model import PathwayModel
-from decursus.pathways.rules import NearestRule
+from decursus.pathways.rules import Counts, NearestRule, Rule, ScreenedRule
 
 WITHHELD = "withheld, as it could identify a patient"
 
@@ -48,24 +48,32 @@ class SavedPathways:
 
     def estimator(self) -> PathwayClustering:
         """Return the fitted estimator, if the parts fit together."""
-        self._check()
+        model = replace(self.model, rule=_from_format_1(self.model.rule))
+        self._check(model)
         loaded = PathwayClustering(**self.settings).set_params(metric=self.given_metric)
-        loaded.model_, loaded.metric_ = self.model, self.metric
+        loaded.model_, loaded.metric_ = model, self.metric
         loaded.n_clusters_, loaded.selection_ = len(self.clusters), self.selection
         loaded.clusters_, loaded.pathways_ = self.clusters, self.pathways
         loaded.view_, loaded.summary_ = self.view, self.summary
         return loaded
 
-    def _check(self) -> None:
-        model, rule, count = self.model, self.model.rule, len(self.clusters)
+    def _check(self, model: PathwayModel) -> None:
+        rule, count = model.rule, len(self.clusters)
         every, shapes = [model.centres.sequences], [model.withheld.shape, model.numbers.shape]
         shapes.append((len(model.centres.sequences),))
         if isinstance(rule, NearestRule):
             every.append(rule.centres)
             shapes.append((len(rule.centres),))
         else:
+            assert isinstance(rule, ScreenedRule)
             every += [lens.landmarks for lens in rule.lenses]
             shapes += [rule.intercepts.shape, *(lens.slopes.shape[1:] for lens in rule.lenses)]
+            codes = list(rule.scattered)
+            if rule.counts:
+                shapes.append(rule.counts.slopes.shape[1:])
+                codes += list(rule.counts.codes)
+            if not set(codes) <= set(range(len(model.types))):
+                raise ValueError("its parts differ in their event types")
         if set(shapes) != {(count,)} or sorted(model.numbers) != list(range(1, count + 1)):
             raise ValueError("its parts differ in their clusters")
         if {len(set(model.types)), *(each.n_types for each in every)} != {len(model.types)}:
@@ -77,3 +85,16 @@ class SavedPathways:
             patient = Events.from_sequences([[(name, 0) for name in model.types[:3]]])
             if not np.isfinite(model.assign(patient, 1)["clarity"]).all():
                 raise ValueError("it cannot assign a patient")
+
+
+def _from_format_1(rule: Rule) -> Rule:
+    """Format 1 kept counts as a lens, aligned every type, and spared no event of a long record."""
+    if isinstance(rule, ScreenedRule | NearestRule):
+        return rule
+    aligned, counts = [], None
+    for lens in rule.lenses:
+        if lens.view.sees == "repeats":
+            counts = Counts(lens.landmarks.codes, lens.slopes)
+        else:
+            aligned.append(lens)
+    return ScreenedRule(tuple(aligned), rule.intercepts, counts, spared=0)

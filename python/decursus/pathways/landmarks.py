@@ -8,7 +8,7 @@ from decursus._arrays import Bools
 from decursus.pathways.averages import means_of
 from decursus.pathways.matching import Group
 from decursus.pathways.sequences import Sequences
-from decursus.pathways.views import View, on_grid, repeated_types
+from decursus.pathways.views import View, on_grid
 
 SMALLEST_SHOWN = 5
 FEWEST_TO_AVERAGE = 100
@@ -30,11 +30,6 @@ def laid_out_group(group: Group, view: View) -> Group:
 
 def choose_landmarks(view: View, group: Group, seed: int) -> Sequences:
     """Return averages of small neighbourhoods of a laid-out group."""
-    if view.sees == "repeats":
-        codes = repeated_types(group)
-        return Sequences(
-            group.sequences.n_types, np.arange(len(codes) + 1), np.zeros(len(codes)), codes
-        )
     parts = [group.sequences.take([])]
     if len(group) >= 2 * _NEIGHBOURS:
         chances = group.weights / group.weights.sum()

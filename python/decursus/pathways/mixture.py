@@ -13,6 +13,10 @@ from decursus._arrays import Floats, Ints
 # Added to every variance, as a share of the mean one. Without it the sharpest split wins however
 # slight it is, such as whether one event is missing.
 _RIDGE = 1.0
+# On a handful of axes, the mean variance would blur all clusters into one.
+_FEWEST_AXES = 64
+# An axis whose variance is under this share of the ridge can move no border.
+_NEGLIGIBLE = 0.1
 _ITERATIONS = 40
 _SETTLED = 2e-4
 
@@ -27,6 +31,10 @@ class Mixture:
     gain: float
     """Log-likelihood per patient, over that of a single cluster."""
     labels: Ints
+
+    def assign(self, points: Floats) -> Ints:
+        """Return each point's likeliest cluster."""
+        return (points @ self.slopes + self.intercepts).argmax(axis=1)
 
     @property
     def is_full(self) -> bool:
@@ -43,10 +51,13 @@ class Cloud:
         centred = points - self.mean
         covariance = (centred.T * self.weights) @ centred
         self.variance = float(covariance.trace()) or 1.0
-        ridge = _RIDGE * self.variance / len(covariance)
-        lower = np.linalg.cholesky(covariance + ridge * np.eye(len(covariance)))
-        self.whitening = np.linalg.inv(lower).T
-        self.points = np.ascontiguousarray((centred @ self.whitening).T)
+        ridge = _RIDGE * self.variance / max(len(covariance), _FEWEST_AXES)
+        variances, axes = np.linalg.eigh(covariance)
+        kept = variances > _NEGLIGIBLE * ridge
+        self.whitening = axes[:, kept] / np.sqrt(variances[kept] + ridge)
+        # BLAS is twice as fast with a layout for each of the two products.
+        self.points = centred @ self.whitening
+        self._by_axis = np.ascontiguousarray(self.points.T)
 
     def fit(self, labels: Ints, n_clusters: int, iterations: int = _ITERATIONS) -> Mixture:
         """Run EM from a partition."""
@@ -59,9 +70,8 @@ class Cloud:
             between = spread @ spread.T
             inverse = np.linalg.inv(np.eye(n_clusters) - between)
             directions = means + means @ spread.T @ inverse @ spread
-            scores = directions @ self.points
             intercepts = np.log(shares) - 0.5 * (directions * means).sum(axis=1)
-            scores += intercepts[:, None]
+            scores = np.add((self.points @ directions.T).T, intercepts[:, None], order="C")
             top = scores.max(axis=0)
             membership = np.exp(scores - top)
             total = membership.sum(axis=0)
@@ -73,15 +83,19 @@ class Cloud:
         slopes = self.whitening @ directions.T
         return Mixture(slopes, intercepts - self.mean @ slopes, shares, gain, scores.argmax(axis=0))
 
-    def merged(self, pieces: Ints, n_clusters: int) -> Ints:
-        """Join pieces, each time the two that lose the least likelihood."""
+    def mergers(self, pieces: Ints, fewest: int) -> Ints:
+        """Join pieces, each time the two that lose the least likelihood.
+
+        Row `c` gives each point's cluster when `fewest + c` are left, up to the pieces themselves.
+        """
         pieces = np.unique(pieces, return_inverse=True)[1]
         count = pieces.max() + 1
         shares, means = self._moments(pieces == np.arange(count)[:, None])
-        within = np.eye(means.shape[1]) - (means.T * shares) @ means
-        inner = means @ np.linalg.solve(within, means.T)
+        products = means @ means.T
+        inner = np.linalg.solve(np.eye(count) - products * shares, products)
         parents, gone = np.arange(count), np.zeros(count, dtype=bool)
-        for _ in range(count - n_clusters):
+        levels = [parents.copy()]
+        for _ in range(count - fewest):
             apart = inner.diagonal() + inner.diagonal()[:, None] - 2 * inner
             joint, entropy = shares + shares[:, None], shares * np.log(shares)
             pull = shares * shares[:, None] / joint
@@ -96,9 +110,10 @@ class Cloud:
             inner[a] = part * inner[a] + (1 - part) * inner[b]
             inner[:, a] = part * inner[:, a] + (1 - part) * inner[:, b]
             shares[a], gone[b], parents[parents == b] = joint[a, b], True, a
-        return np.unique(parents[pieces], return_inverse=True)[1]
+            levels.append((np.cumsum(~gone) - 1)[parents])
+        return np.array(levels[::-1])[:, pieces]
 
     def _moments(self, membership: Floats) -> tuple[Floats, Floats]:
         weighted = membership * self.weights
         shares = weighted.sum(axis=1) + 1e-300
-        return shares, weighted @ self.points.T / shares[:, None]
+        return shares, (self._by_axis @ weighted.T).T / shares[:, None]

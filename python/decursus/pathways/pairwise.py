@@ -11,9 +11,10 @@ from decursus._parallel import run_blocks
 from decursus.pathways import linkage, matrices
 from decursus.pathways.matching import Group
 from decursus.pathways.metric import require_finite
-from decursus.pathways.partition import Method, Partition, Settings, without_empty_clusters
+from decursus.pathways.partition import Method, Partition, without_empty_clusters
 from decursus.pathways.rules import NearestRule, silhouettes
 from decursus.pathways.separation import silhouettes_of_means
+from decursus.pathways.settings import Settings
 from decursus.pathways.views import View
 
 _MERGE_STEPS = 10

@@ -1,31 +1,18 @@
 """What every clustering method provides."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from decursus._arrays import Floats, Ints
-from decursus._parallel import Jobs
+from decursus._arrays import Codes, Floats, Ints
 from decursus.pathways import matrices
+from decursus.pathways.facts import NO_CODES
 from decursus.pathways.matching import Group
-from decursus.pathways.metric import DropDTW
 from decursus.pathways.rules import Rule
 from decursus.pathways.sequences import Sequences
+from decursus.pathways.settings import Settings
 from decursus.pathways.views import View
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The user's choices. `metric` is as given, perhaps without a time scale."""
-
-    method: str
-    metric: DropDTW
-    averaging: str
-    n_init: int
-    keep_medoids: bool
-    seed: int
-    n_jobs: Jobs
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +31,15 @@ class Partition:
     """The averages to show, where the method has its own."""
     merit: float | None = None
     """Chooses among numbers of clusters, where the method knows better than the silhouette."""
+    scattered: Codes = field(default_factory=lambda: NO_CODES)
+    """The event types whose times were ignored."""
 
 
 class Method(ABC):
     """Prepared once for a group, and then asked for any number of clusters."""
+
+    ignored: Codes = NO_CODES
+    """The event types that play no part."""
 
     def __init__(self, group: Group, settings: Settings) -> None:
         self.group, self.settings = group, settings
@@ -55,6 +47,10 @@ class Method(ABC):
     @abstractmethod
     def partition(self, n_clusters: int) -> Partition:
         """Return the group in this many clusters."""
+
+    def labels(self, n_clusters: int) -> Ints:
+        """Return only the clusters, for a method that can find them more cheaply."""
+        return self.partition(n_clusters).labels
 
     def dissimilarities(self, members: Ints) -> Floats:
         """Return the square matrix of these members, as the method sees them."""

@@ -13,8 +13,8 @@ from decursus.pathways.descent import descend, medoid
 from decursus.pathways.landmarks import SMALLEST_SHOWN, is_someones_own
 from decursus.pathways.matching import Group
 from decursus.pathways.model import Centres
-from decursus.pathways.partition import Settings
 from decursus.pathways.sequences import Sequences
+from decursus.pathways.settings import Settings
 from decursus.pathways.views import View
 from decursus.pathways.wording import pathway_in_words
 

@@ -1,15 +1,18 @@
 """Rules that assign any patient to a cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Codes, Floats, Ints
 from decursus._parallel import Jobs, run_blocks
 from decursus.pathways import matrices
+from decursus.pathways.facts import NO_CODES
 from decursus.pathways.metric import DropDTW, require_finite
 from decursus.pathways.sequences import Sequences
+from decursus.pathways.thinning import SPARED, thinned
 from decursus.pathways.views import View
 
 _BLOCK_EVENTS = 16_000
@@ -17,27 +20,71 @@ _BLOCK_EVENTS = 16_000
 
 @dataclass(frozen=True, eq=False)
 class Lens:
-    """One view's share of a linear rule: `slopes` has a row for each landmark."""
+    """Scores that are linear in the similarities to landmarks: `slopes` has a row for each."""
 
     view: View
     landmarks: Sequences
     slopes: Floats
 
+    def scores(self, sequences: Sequences) -> Floats:
+        """Return a row for each sequence."""
+        return self.view.similarities(self.view.laid_out(sequences), self.landmarks) @ self.slopes
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Scores that are linear in the roots of the counts of some types.
+
+    Many-to-one matches make 4 sessions look much like 12, and no landmark holds an event that can
+    come at any time.
+    """
+
+    codes: Codes
+    slopes: Floats
+
+    view: ClassVar[View] = View("repeats", DropDTW())
+
+    def scores(self, sequences: Sequences) -> Floats:
+        """Return a row for each sequence."""
+        return np.sqrt(sequences.counts_of(self.codes)) @ self.slopes
+
 
 @dataclass(frozen=True, eq=False)
 class LandmarkRule:
-    """Clusters' log-probabilities are linear in a patient's similarities to landmarks."""
+    """Clusters' log-probabilities are sums of the lenses' scores. Format 1 saved this alone."""
 
     lenses: tuple[Lens, ...]
     intercepts: Floats
 
+    def scores(self, sequences: Sequences) -> Floats:
+        """Return a row for each sequence."""
+        start = np.tile(self.intercepts, (len(sequences), 1))
+        return sum((lens.scores(sequences) for lens in self.lenses), start)
+
     def assign(self, sequences: Sequences) -> tuple[Ints, Floats]:
         """Return each sequence's cluster and clarity."""
-        scores = np.tile(self.intercepts, (len(sequences), 1))
-        for lens in self.lenses:
-            laid_out = lens.view.laid_out(sequences)
-            scores += lens.view.similarities(laid_out, lens.landmarks) @ lens.slopes
-        return most_probable(scores)
+        return most_probable(self.scores(sequences))
+
+
+@dataclass(frozen=True, eq=False)
+class ScreenedRule(LandmarkRule):
+    """The lenses see what `screened` leaves of a record, and the counts see all of it."""
+
+    counts: Counts | None = None
+    scattered: Codes = field(default_factory=lambda: NO_CODES)
+    spared: int = SPARED
+
+    def scores(self, sequences: Sequences) -> Floats:
+        """Return a row for each sequence."""
+        # Copies that a join has made would count in a record's length.
+        sequences = sequences.without_duplicates()
+        scores = super().scores(screened(sequences, self.scattered, self.spared))
+        return scores + self.counts.scores(sequences) if self.counts else scores
+
+
+def screened(sequences: Sequences, scattered: Codes, spared: int = SPARED) -> Sequences:
+    """Return the events that are aligned."""
+    return thinned(sequences.only(~np.isin(sequences.codes, scattered)), spared)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +102,7 @@ class NearestRule:
         return labels, silhouettes(distances, labels)
 
 
-Rule = LandmarkRule | NearestRule
+Rule = ScreenedRule | LandmarkRule | NearestRule
 
 
 def assign_in_blocks(rule: Rule, sequences: Sequences, n_jobs: Jobs) -> tuple[Ints, Floats]:
@@ -78,7 +125,8 @@ def most_probable(scores: Floats) -> tuple[Ints, Floats]:
 
 def silhouettes(distances: Floats, labels: Ints) -> Floats:
     """Return (b - a) / max(a, b), for the distances to the own cluster and the nearest other."""
-    is_own = labels[:, None] == np.arange(distances.shape[1])
-    own, other = distances[is_own], np.where(is_own, np.inf, distances).min(axis=1)
+    others, rows = np.array(distances.T, order="C"), np.arange(len(labels))
+    own, others[labels, rows] = distances[rows, labels], np.inf
+    other = others.min(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.nan_to_num(np.where(own < other, 1 - own / other, other / own - 1))

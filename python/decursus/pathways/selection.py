@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
-from decursus._arrays import Floats
+from decursus._arrays import Floats, Ints
 from decursus._parallel import run_blocks, run_tasks
+from decursus.pathways.borders import Border, weakest_border
+from decursus.pathways.facts import Facts, facts_of
 from decursus.pathways.landmarks import SMALLEST_SHOWN
 from decursus.pathways.matching import Group
-from decursus.pathways.partition import Method, Partition, Settings
-from decursus.pathways.separation import quality
+from decursus.pathways.partition import Method, Partition
+from decursus.pathways.separation import mean_distances, silhouettes_of_means
 
-_RESAMPLES = 5
+_RESAMPLES = 3
 _RESAMPLED = 600
 _RESAMPLED_EVENTS = 30_000
 _SCORED = 1000
@@ -21,10 +23,9 @@ _TINY_SHARE = 0.02
 _UNSTABLE = 0.5
 
 
-def choose_partition(
-    method: Method, group: Group, settings: Settings, most: int
-) -> tuple[Partition, pd.DataFrame]:
+def choose_partition(method: Method, most: int) -> tuple[Partition, pd.DataFrame]:
     """Return the best partition into 2 to `most` real clusters, or else into one, and a table."""
+    group, settings = method.group, method.settings
     counts = range(2, min(most, len(group)) + 1)
     found = list(
         run_blocks(method.partition, counts, settings.n_jobs, "Trying numbers of clusters")
@@ -36,10 +37,10 @@ def choose_partition(
     least = max(SMALLEST_SHOWN, _TINY_SHARE * group.stands_for.sum())
     scored = np.random.default_rng(settings.seed).permutation(len(group))[:_SCORED]
     sample, distances = group.take(scored), method.dissimilarities(scored)
-    rated = [quality(distances, sample, each.labels[scored]) for each in found]
-    silhouette = [score for score, _ in rated]
-    stability = _stabilities(type(method), group, settings, found)
-    separated = [apart for _, apart in rated]
+    facts = facts_of(sample, method.ignored)
+    rated = [_quality(distances, facts, sample, each.labels[scored]) for each in found]
+    silhouette, borders = [score for score, _ in rated], np.array([each for _, each in rated])
+    stability = _stabilities(method, found)
     merit = [
         score if each.merit is None else each.merit
         for each, score in zip(found, silhouette, strict=True)
@@ -52,23 +53,34 @@ def choose_partition(
             "merit": merit,
             "sizes": [" ".join(map(str, each)) for each in sizes],
             "tiny_clusters": [int((each < least).sum()) for each in sizes],
-            "real": np.array(separated, dtype=bool) & ~(stability < _UNSTABLE),
+            "real": (borders > Border.NONE) & ~(stability < _UNSTABLE),
         }
     )
     # A few strays set apart from everyone else are not yet clusters.
     table["real"] &= np.array(
         [each[1] >= least and each[-1] >= SMALLEST_SHOWN for each in sizes], bool
     )
-    real = table.index[table["real"]]
-    best = table.loc[real, "merit"].idxmax() if len(real) else None
+    best = None
+    if (real := table["real"].to_numpy()).any():
+        # Merit favours few clusters, which is no reason to join two that are clearly apart.
+        clear = np.flatnonzero(real & (borders == Border.CLEAR))
+        best = int(clear.max(initial=np.where(real, merit, -np.inf).argmax()))
     table["chosen"] = table.index == best
-    return method.partition(1) if best is None else found[int(best)], table
+    return method.partition(1) if best is None else found[best], table
 
 
-def _stabilities(
-    kind: type[Method], group: Group, settings: Settings, found: list[Partition]
-) -> Floats:
+def _quality(distances: Floats, facts: Facts, group: Group, labels: Ints) -> tuple[float, Border]:
+    """From a square matrix, return the mean silhouette and the weakest border."""
+    labels = np.unique(labels, return_inverse=True)[1]
+    means = mean_distances(distances, group.weights, labels)
+    silhouette = np.average(silhouettes_of_means(means, group, labels), weights=group.weights)
+    # A member alone has no mean distance to its own cluster.
+    return float(silhouette), weakest_border(facts, group, labels, np.nan_to_num(means))
+
+
+def _stabilities(method: Method, found: list[Partition]) -> Floats:
     """Cluster half the patients afresh, several times. Return each partition's mean agreement."""
+    kind, group, settings = type(method), method.group, method.settings
     affordable = _RESAMPLED_EVENTS // max(int(group.sequences.lengths.mean()), 1)
     size = int(np.clip(affordable, _RESAMPLED // 2, _RESAMPLED))
 
@@ -78,11 +90,9 @@ def _stabilities(
         members, which, patients = np.unique(drawn, return_inverse=True, return_counts=True)
         half = group.take(members)
         half = replace(half, weights=half.weights * patients / half.patients, patients=patients)
-        method = kind(half, replace(settings, seed=int(rng.integers(2**31)), n_jobs=1))
+        fresh = kind(half, replace(settings, seed=int(rng.integers(2**31)), n_jobs=1))
         return [
-            adjusted_rand_score(
-                each.labels[drawn], method.partition(min(k, len(half))).labels[which]
-            )
+            adjusted_rand_score(each.labels[drawn], fresh.labels(min(k, len(half)))[which])
             for k, each in enumerate(found, start=2)
         ]
 

@@ -1,4 +1,4 @@
-"""Ways of comparing pathways that bring out their timing, their order, both, or their repeats."""
+"""Ways of comparing pathways that bring out their timing, their order or both."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,18 +12,13 @@ from decursus.pathways.matching import Group
 from decursus.pathways.metric import DropDTW
 from decursus.pathways.quantiles import weighted_quantile
 from decursus.pathways.sequences import Sequences
+from decursus.pathways.thinning import thinned
 from decursus.pathways.time_scale import typical_time_scale
 
 # Times are rounded to this fraction of the time scale, so that their unit changes no bit.
 _GRID = 2.0**-20
-# Time and memory grow with the square of a record's length, so longer ones are thinned.
-LONGEST = 3000
 _LOOSE = 4
 _KNEE_QUANTILE = 0.1
-_MOST_COUNTED = 160
-_OVERDISPERSED = 0.5
-# Only the most extreme few in a hundred can be outliers: more are a cluster.
-ORDINARY = 0.96
 
 
 @dataclass(frozen=True)
@@ -32,8 +27,8 @@ class View:
 
     A `timing` view compares each event type on its own, so it is blind to order. An `order` view
     has a wide time scale and matches only equal types. With a `knee`, times become
-    `asinh(time / knee)`: a delay counts in proportion to how late it comes. A `repeats` view only
-    counts events, since many-to-one matches make 4 sessions look much like 12.
+    `asinh(time / knee)`: a delay counts in proportion to how late it comes. A `repeats` view
+    aligns nothing, and only names what `rules.Counts` sees.
     """
 
     sees: Literal["timing", "order", "both", "repeats"]
@@ -54,15 +49,10 @@ class View:
 
     def averaged(self, sequences: Sequences) -> Sequences:
         """Return the sequences as an average is aligned with them."""
-        return self.warped(sequences.thinned(LONGEST))
+        return self.warped(thinned(sequences))
 
     def laid_out(self, sequences: Sequences) -> Sequences:
         """Return the sequences as `grid_metric` compares them."""
-        # Copies that a join has made would count in a record's length.
-        sequences = sequences.without_duplicates()
-        if self.sees == "repeats":
-            return sequences
-        sequences = sequences.thinned(LONGEST)
         times = on_grid(self.warped(sequences).times / self.metric.scale)
         if self.sees != "timing":
             return replace(sequences, times=times)
@@ -86,11 +76,8 @@ class View:
     def similarities(self, rows: Sequences, columns: Sequences) -> Floats:
         """For laid-out sequences, return what matching saves over dropping, scaled like a cosine.
 
-        The scaling keeps a long record from standing out for its length alone. For repeats,
-        each column is one event, and the result is the root of the count of its type.
+        The scaling keeps a long record from standing out for its length alone.
         """
-        if self.sees == "repeats":
-            return np.sqrt(rows.counts_of(columns.codes))
         metric = self.grid_metric
         saved = matrices.rectangular(metric.compiled(), rows, columns)
         drop = min(metric.drop_cost, 1.0)
@@ -108,7 +95,6 @@ class View:
 
 def views_of(group: Group, given: DropDTW) -> list[View]:
     """Return the views that honour what the user has set, the order view first."""
-    group = replace(group, sequences=group.sequences.without_duplicates())
     metric, scale = group.metric, group.metric.scale
     drop, free_scale = metric.drop_cost, given.time_scale is None
     unmixed = metric.unmixed()
@@ -123,8 +109,6 @@ def views_of(group: Group, given: DropDTW) -> list[View]:
         warped = View("both", metric, knee).warped(group.sequences)
         relative = typical_time_scale(warped, group.weights)
         views.append(View("timing", replace(unmixed, time_scale=relative), knee))
-        if given == DropDTW() and len(repeated_types(group)):
-            views.append(View("repeats", metric))
         views.append(View("both", replace(metric, time_scale=relative), knee))
     elif views[0].metric != metric:
         views.append(View("both", metric))
@@ -141,18 +125,6 @@ def views_see(views: tuple[View, ...]) -> str:
     """Return what the views see together: "timing", "order" or "both"."""
     pure = {view.sees for view in views} & {"timing", "order"}
     return pure.pop() if len(pure) == 1 else "both"
-
-
-def repeated_types(group: Group) -> Codes:
-    """Return the common types whose counts differ between patients far more than by chance."""
-    frequency = np.bincount(group.sequences.codes, group.weights[group.owners])
-    common = np.argsort(-frequency, kind="stable")[:_MOST_COUNTED].astype(np.int32)
-    # The root of a Poisson count has a variance of about 1/4. Outliers do not count.
-    roots = np.sqrt(group.sequences.counts_of(common))
-    limit = np.quantile(roots, ORDINARY, axis=0, weights=group.weights, method="inverted_cdf")
-    roots = np.minimum(roots, limit)
-    deviations = roots - np.average(roots, axis=0, weights=group.weights)
-    return common[np.average(deviations**2, axis=0, weights=group.weights) > _OVERDISPERSED]
 
 
 def on_grid(times: Floats) -> Floats:

@@ -1,0 +1,101 @@
+"""From a cohort to the pathways that a method learns from, and from its partition to everyone."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from decursus._arrays import Floats, Ints
+from decursus._parallel import one_blas_thread
+from decursus.data.events import Events
+from decursus.data.treatment import Treatment
+from decursus.pathways.imitation import imitate
+from decursus.pathways.matching import Group
+from decursus.pathways.model import Centres, PathwayModel
+from decursus.pathways.partition import Partition
+from decursus.pathways.portrait import portray
+from decursus.pathways.rules import NearestRule, ScreenedRule, assign_in_blocks
+from decursus.pathways.sequences import Sequences
+from decursus.pathways.settings import Settings
+
+# The two linear methods learn from this many distinct pathways, or events, and assign the rest.
+_LEARNED_FROM = 10_000
+_EVENTS_LEARNED_FROM = 600_000
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A partition with its clusters numbered from 1, largest first, and described."""
+
+    partition: Partition
+    numbers: Ints
+    """The cluster of each of the partition's labels."""
+    patients: pd.DataFrame
+    """By id: `cluster`, `distance` and `clarity`."""
+    centres: Centres
+    pathways: pd.DataFrame
+    clusters: pd.DataFrame
+
+    def recounted(self, patients: Ints, weights: Floats) -> tuple["Outcome", Ints]:
+        """Number the clusters by other sizes. Also return the number that each now has."""
+        ranked = np.argsort(-patients, kind="stable")
+        numbers, index = np.argsort(ranked) + 1, self.clusters.index
+        counted = self.clusters.assign(patients=patients, share=weights / weights.sum())
+        renamed = self.pathways.rename(index=dict(zip(index, numbers, strict=True)))
+        return Outcome(
+            self.partition,
+            numbers[self.numbers - 1],
+            self.patients.assign(cluster=numbers[self.patients["cluster"] - 1]),
+            replace(self.centres, sequences=self.centres.sequences.take(ranked)),
+            renamed.sort_index(kind="stable"),
+            counted.iloc[ranked].set_axis(index),
+        ), numbers
+
+
+class Fitting:
+    """A cohort's distinct pathways, as `group`, and the part of them that is `learned` from."""
+
+    def __init__(self, events: Events, weights: Floats, settings: Settings, sampled: bool) -> None:
+        self.ids, self.types, self.time_unit = events.ids, events.types, events.time_unit
+        self.treatment, self.settings = Treatment.of(events), settings
+        self.group, self.which = Group.pooled(Sequences.of(events), weights, settings.metric)
+        self.learned = self.group
+        if sampled:
+            affordable = int(_EVENTS_LEARNED_FROM / max(self.group.sequences.lengths.mean(), 1))
+            size = min(_LEARNED_FROM, max(affordable, 2000))
+            self.learned = self.group.sample(size, np.random.default_rng(settings.seed))
+
+    def outcome(self, partition: Partition, by_rule: bool = False) -> Outcome:
+        """Place every patient: by the partition's rule if it is of a sample, or if `by_rule`."""
+        group, which, n_jobs = self.group, self.which, self.settings.n_jobs
+        labels, clarity = partition.labels, partition.clarity
+        count = int(labels.max()) + 1
+        if by_rule or self.learned is not group:
+            rule = partition.rule or self._imitation(partition)
+            partition = replace(partition, rule=rule)
+            labels, clarity = assign_in_blocks(rule, group.sequences, n_jobs)
+        # Clusters of one size are numbered by their first patient.
+        first = np.full(count, len(which))
+        np.minimum.at(first, labels[which], np.arange(len(which)))
+        ranked = np.lexsort((first, -np.bincount(labels, group.patients, count)))
+        numbers = np.argsort(ranked) + 1
+        clusters, own = numbers[labels], partition.centres and partition.centres.take(ranked)
+        centres, pathways, overview = portray(
+            group, clusters, count, partition.shown_in, own, self.types, self.settings
+        )
+        distances = centres.distances(group.sequences, clusters, n_jobs)
+        columns = {"cluster": clusters, "distance": distances, "clarity": clarity}
+        patients = pd.DataFrame({name: each[which] for name, each in columns.items()}, self.ids)
+        return Outcome(partition, numbers, patients, centres, pathways, overview)
+
+    def model(self, outcome: Outcome, withhold: bool) -> PathwayModel:
+        """Return what assigns new patients, perhaps without the averages of private clusters."""
+        rule, withheld = outcome.partition.rule, outcome.clusters["private"].to_numpy() & withhold
+        if rule is None or (isinstance(rule, NearestRule) and withheld.any()):
+            rule = self._imitation(outcome.partition)
+        centres = outcome.centres.without(withheld)
+        return PathwayModel(self.types, self.treatment, rule, outcome.numbers, centres, withheld)
+
+    def _imitation(self, partition: Partition) -> ScreenedRule:
+        with one_blas_thread():
+            return imitate(self.learned, partition.labels, self.settings)

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import decursus as dc
+from decursus.pathways.facts import facts_of
+from decursus.pathways.matching import Group
+from decursus.pathways.profiles import Profiles
+from decursus.pathways.sequences import Sequences
+
+PATIENTS = 600
+
+
+def chosen(cohort):
+    return dc.PathwayClustering(max_clusters=5).fit(cohort).n_clusters_
+
+
+def one_pathway(rng, missing, jitter=2):
+    steps = zip("ABCDE", range(0, 100, 20), strict=True)
+    return [(e, round(rng.normal(t, jitter))) for e, t in steps if rng.random() >= missing]
+
+
+def test_unrecorded_events_make_no_clusters():
+    rng = np.random.default_rng(0)
+    assert chosen([one_pathway(rng, 0.08) for _ in range(PATIENTS)]) == 1
+
+
+@pytest.mark.parametrize(("missing", "incomplete"), [(0.1, True), (0, False)])
+def test_lacking_an_event_is_a_cluster_only_where_others_are_recorded(missing, incomplete):
+    rng = np.random.default_rng(0)
+    cohort = [one_pathway(rng, missing) + [("F", 100)] * (at % 10 > 0) for at in range(PATIENTS)]
+    events = dc.Events.from_sequences(cohort)
+    group, _ = Group.pooled(Sequences.of(events), np.ones(PATIENTS), dc.DropDTW())
+    has_it = group.sequences.counts_of([events.types.index("F")])[:, 0].astype(int)
+    found = Profiles(facts_of(group), group.weights, has_it).incomplete()
+    assert found.tolist() == [incomplete, False]
+
+
+@pytest.mark.parametrize(("late", "clusters"), [(0, 1), (12, 2)])
+def test_whole_days_make_no_clusters_but_a_gap_does(late, clusters):
+    rng = np.random.default_rng(0)
+    cohort = [
+        [("in", 0), ("scan", rng.poisson(0.5)), ("out", 4 + rng.poisson(2) + late * (at % 2))]
+        for at in range(PATIENTS)
+    ]
+    assert chosen(cohort) == clusters
+
+
+def test_two_events_that_swap_by_chance_make_no_clusters():
+    rng = np.random.default_rng(0)
+    cohort = [[*one_pathway(rng, 0), ("X", rng.normal(40, 2))] for _ in range(PATIENTS)]
+    assert chosen(cohort) == 1
+
+
+def test_one_remote_cluster_does_not_hide_the_nearer_ones():
+    rng = np.random.default_rng(0)
+    extras = [[], [("X", 30), ("Y", 50)], [("Z", day) for day in range(200, 240)]]
+    assert chosen([one_pathway(rng, 0.1) + extras[at % 3] for at in range(PATIENTS)]) == 3
