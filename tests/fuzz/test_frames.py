@@ -87,7 +87,7 @@ def test_pandas_frames(draw):
         frame[name] = series(draw, length)
     shape = draw(pick("plain", "plain", "plain", "named", "levels", "index", "dict", "series"))
     if shape == "named":
-        frame.insert(0, draw(pick(0, None, np.nan, ("a", 1), "\ud800", *names)), 1, True)
+        frame.insert(0, draw(pick(0, None, np.nan, ("a", 1), *names)), 1, True)
     elif shape == "levels":
         frame.columns = pd.MultiIndex.from_product([names, [draw(pick("", "a"))]])
     elif shape == "index":

@@ -289,3 +289,8 @@ def test_odd_sources_are_refused(source):
 def test_other_arrow_layouts(convert):
     table = pa.table({"id": convert(pa.array(list(FRAME["id"]))), **FRAME[["value", "code"]]})
     assert rows(table) == ROWS
+
+
+def test_a_damaged_name_in_parquet(saved):
+    with pytest.raises(InputError, match="cannot be read"):
+        rows(saved(FRAME.to_parquet().replace(b"code", b"\xe9ode"), "t.parquet"))

@@ -39,8 +39,8 @@ def fields(document):
 
 
 def test_a_newer_file_asks_for_an_upgrade(files, path):
-    rewrite(path, files["pathways"], lambda document: document.update(format_version=2, content=0))
-    with pytest.raises(dc.InputError, match=r"newer decursus, in format version 2.*Upgrade"):
+    rewrite(path, files["pathways"], lambda document: document.update(format_version=99, content=0))
+    with pytest.raises(dc.InputError, match=r"newer decursus, in format version 99.*Upgrade"):
         dc.load(path)
 
 
@@ -99,3 +99,26 @@ def test_decompression_is_bounded(files, path, monkeypatch):
     rewrite(path, files["phenotype"], None, lambda own: own + bytes(10**6), zipfile.ZIP_DEFLATED)
     with pytest.raises(dc.InputError, match="over the limit of 1 MB"):
         dc.load(path)
+
+
+def test_a_model_of_a_table_that_claims_events(files, path):
+    def change(document):
+        fields(document)["features"]["fields"]["rules"]["fields"]["source"] = "events"
+        document["content"]["fields"]["treatment"] = treatment
+
+    own = {"reading": {"period": "t"}, "rules": [], "time_unit": None, "dated": False}
+    treatment = {"record": "Treatment", "fields": own}
+    rewrite(path, files["phenotype"], change)
+    with pytest.raises(dc.InputError, match="no column 'time'"):
+        dc.read_like(dc.load(path), {"id": [1], "t": [0]})
+
+
+def test_a_feature_twice_and_an_array_that_broadcasts(files, path):
+    def repeat(document):
+        names = fields(document)["features"]["fields"]["names"]
+        names[0] = names[1]
+
+    for change in (repeat, lambda document: fields(document)["center"]["shape"].insert(0, 3)):
+        rewrite(path, files["phenotype"], change)
+        with pytest.raises(dc.InputError, match=r"feature twice|broadcast"):
+            dc.load(path)

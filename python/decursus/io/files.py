@@ -69,6 +69,7 @@ def reading(path: Path) -> Iterator[None]:
     except (
         OSError,
         EOFError,
+        UnicodeError,
         lzma.LZMAError,
         zlib.error,
         zipfile.BadZipFile,

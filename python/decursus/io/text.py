@@ -34,11 +34,11 @@ def _open_text(path: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
         raise InputError(f"{encoding!r} is not a known text encoding. {advice}") from None
     # The csv module's limit is global, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_LINE))
-    try:
-        with open_bytes(path) as stream:
+    with open_bytes(path) as stream:
+        try:
             yield io.TextIOWrapper(stream, "utf-8-sig" if name == "utf-8" else name)
-    except UnicodeError:
-        raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {advice}") from None
+        except UnicodeError:
+            raise InputError(f"{path} is not {encoding or 'UTF-8'} text. {advice}") from None
 
 
 def _line(path: Path, text: TextIO) -> str:

@@ -18,7 +18,7 @@ from decursus.phenotypes.samgep import SAMGEP
 
 # Another file may be written in another way, so its encoding, marks, sheet and date order are not
 # assumed. What the columns are called and what they mean carry over.
-_CARRIED_OVER = ("id", "time", "event", "period", "label", "ignore_offsets")
+_CARRIED_OVER = ("id", "ignore_offsets")
 _MEANINGS = ("number", "excel")
 
 
@@ -80,10 +80,11 @@ def takes_table(model: Model) -> bool:
 
 def reading_of(model: Model) -> dict[str, Any]:
     """Return the reader's arguments that carry over to new data."""
+    columns = ("period", "label") if takes_table(model) else ("time", "event")
     return {
         key: value
         for key, value in treatment_of(model).reading.items()
-        if key in _CARRIED_OVER or (key == "date_format" and value in _MEANINGS)
+        if key in (*_CARRIED_OVER, *columns) or (key == "date_format" and value in _MEANINGS)
     }
 
 

@@ -41,14 +41,19 @@ class SavedPhenotype:
         loaded.model_, loaded.rules_ = self.model, self.model.features.rules
         loaded.accuracy_, loaded.feature_importance_ = self.accuracy, self.feature_importance
         loaded.held_out_, loaded.treatment_ = None, self.treatment
-        if not np.isfinite(loaded.predict(self._patient())["probability"]).all():
-            raise ValueError("it cannot predict")
+        if len(set(self.model.features.names)) < len(self.model.features.names):
+            raise ValueError("it has a feature twice")
+        # Two lengths, as an array of the wrong shape may broadcast against one.
+        for length in (3, 4):
+            if not np.isfinite(loaded.predict(self._patient(length))["probability"]).all():
+                raise ValueError("it cannot predict")
         return loaded
 
-    def _patient(self) -> Periods:
+    def _patient(self, length: int) -> Periods:
         """Return one patient who brings every array into play: each feature is 1, then missing."""
         features = self.model.features
-        values = sparse.csr_array(np.tile([[1.0], [np.nan], [0.0]], len(features.names)))
-        rows = np.array([0, 3]), np.array([0, 1, 3]), values
-        labels = np.full(3, UNLABELLED, np.int8)
+        column = np.array([[1.0], [np.nan], [0.0], [0.0]])[:length]
+        values = sparse.csr_array(np.tile(column, len(features.names)))
+        rows = np.array([0, length]), np.array([0, 1, 3, 4])[:length], values
+        labels = np.full(length, UNLABELLED, np.int8)
         return Periods(pd.Index([0]), *rows, features.names, labels, np.ones(1), features.rules)
