@@ -17,7 +17,8 @@ class Lists {
       bool mixed = false;
       for (const py::handle item : py::tuple(py::reinterpret_borrow<py::object>(sequence))) {
         const py::tuple pair(py::reinterpret_borrow<py::object>(item));
-        if (pair.size() != 2) refuse("{!r} is not a pair", item);
+        // A code such as "A1" would unpack as an event and a time.
+        if (pair.size() != 2 || py::isinstance<py::str>(item)) refuse("{!r} is not a pair", item);
         const double time = py::float_(pair[1]);
         if (!(std::abs(time) <= kLargest)) refuse("{!r} has no finite time", item);
         py::object event = pair[0];

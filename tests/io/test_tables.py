@@ -294,3 +294,9 @@ def test_other_arrow_layouts(convert):
 def test_a_damaged_name_in_parquet(saved):
     with pytest.raises(InputError, match="cannot be read"):
         rows(saved(FRAME.to_parquet().replace(b"code", b"\xe9ode"), "t.parquet"))
+
+
+def test_a_numpy_date_among_numpy_numbers():
+    cells = pd.Series([np.datetime64("2021-03"), np.float32(2), 1], dtype=object)
+    with pytest.raises(InputError, match="is not a number"):
+        rows(FRAME.assign(value=cells))

@@ -121,7 +121,12 @@ def test_long_sequences_at_different_paces_share_lanes(simd_level, metric, mixed
 
 
 @settings(max_examples=30)
-@given(st.integers(0, 2**32), metrics((1, 4)), st.sampled_from([1, 1, 0.37]), st.sampled_from([20, 300]))
+@given(
+    st.integers(0, 2**32),
+    metrics((1, 4)),
+    st.sampled_from([1, 1, 0.37]),
+    st.sampled_from([20, 300]),
+)
 def test_every_route_through_the_kernels_gives_the_same_bits(simd_level, seed, metric, unit, span):
     """A lone long pair goes by anti-diagonals, and many on few whole days share their roots."""
     rng, metric = np.random.default_rng(seed), replace(metric, band=None)
@@ -203,7 +208,12 @@ def test_a_bad_setting_is_named(setting):
 
 @pytest.mark.parametrize(
     ("sequence", "message"),
-    [([("A", math.nan)], "finite"), ([("A", "May")], "numeric"), ([({"A": 0.5}, 0)], "add up")],
+    [
+        ([("A", math.nan)], "finite"),
+        ([("A", "May")], "numeric"),
+        ([({"A": 0.5}, 0)], "add up"),
+        (["A1"], "not a pair"),
+    ],
 )
 def test_a_bad_sequence_is_explained(sequence, message):
     with pytest.raises(InputError, match=message):

@@ -61,7 +61,7 @@ def bin_events(
     rules = PeriodRules(
         names, names, utilization, "events", float(length), events.time_unit, starts, from_zero
     )
-    periods = replace(_count(events, rules, labels), onset=onset, notes=notes)
+    periods = replace(count_periods(events, rules, labels), onset=onset, notes=notes)
     return periods if labels is None else apply_labels(periods, labels)
 
 
@@ -82,7 +82,7 @@ def bin_like(events: Events, rules: PeriodRules, labels: Labels | None = None) -
     if (unknown := counts[~known & ~encounters]).any():
         types = np.count_nonzero(unknown)
         notes += (f"Events left out, of {types:,} type(s) new to the model: {unknown.sum():,}.",)
-    return replace(_count(events, rules, labels), notes=notes)
+    return replace(count_periods(events, rules, labels), notes=notes)
 
 
 def _started(events: Events, start: tuple[str, ...]) -> tuple[Events, tuple[str, ...]]:
@@ -138,7 +138,7 @@ def _extent(events: Events, rules: PeriodRules, labels: Labels | None) -> tuple[
     return first, np.fmax(last, first)
 
 
-def _count(events: Events, rules: PeriodRules, labels: Labels | None) -> Periods:
+def count_periods(events: Events, rules: PeriodRules, labels: Labels | None) -> Periods:
     first, last = _extent(events, rules, labels)
     check_spans(events.ids, last - first + 1, rules)
     offsets = offsets_of((last - first + 1).astype(np.int64))

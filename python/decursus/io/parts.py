@@ -98,8 +98,14 @@ def _from_pandas(values: "pd.Series[Any]") -> Any:
         isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories.dtype == "interval"
     ):
         values = values.cat.rename_categories(str)
+    # Arrow crashes the interpreter on a NumPy date that is followed by another NumPy scalar.
+    unsafe = (
+        values.dtype == object
+        and pd.api.types.infer_dtype(values) != "string"
+        and np.datetime64 in set(map(type, values))
+    )
     try:
-        array = pa.array(values, from_pandas=True)
+        array = None if unsafe else pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         array = None
     # Arrow gives Python dates and times the type and zone of the first, dropping what differs.

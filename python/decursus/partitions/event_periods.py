@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from decursus._arrays import Bools, owners
-from decursus.data.binning import _count
+from decursus.data.binning import count_periods
 from decursus.data.events import Events
 from decursus.data.ids import match_ids
 from decursus.data.labelling import check_known
@@ -38,7 +38,7 @@ class EventPeriods:
             steps: list[Any] = [{"step": "align", "index": start}]
             events = apply_rules(events, [*steps, {"step": "window", "before": 0, "after": None}])
         # Unlike a whole cohort, one partition may lack every type that the model knows.
-        return _count(events, self.rules, None) if len(events) else None
+        return count_periods(events, self.rules, None) if len(events) else None
 
 
 def among(ids: "pd.Index[Any]", others: "pd.Index[Any]") -> Bools:
