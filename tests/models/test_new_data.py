@@ -40,6 +40,8 @@ def test_types_take_the_models_spelling():
     name = "cafe\u0301"
     fitted = dc.PathwayClustering(2).fit([[(name, 0)]] * 5 + [[("tea", 0)]] * 5)
     assert dc.read_like(fitted, {"id": [1], "time": [0], "event": [name]}).types == (name,)
+    read = dc.read_events({"id": [1], "time": [0], "event": [name]})
+    assert fitted.assign(read)["unknown_events"].tolist() == [0]
 
 
 def test_a_patient_alone_keeps_the_models_tie_order(model):

@@ -15,7 +15,7 @@ from decursus.data.ids import id_order, match_ids
 from decursus.data.labelling import apply_labels, check_known
 from decursus.data.labels import Labels
 from decursus.data.ordering import patient_blocks
-from decursus.data.patterns import Patterns, as_patterns, matches, require_match
+from decursus.data.patterns import Patterns, as_patterns, matches, require_match, respelt
 from decursus.data.period_clock import whole_periods
 from decursus.data.period_limits import check_spans, check_total
 from decursus.data.period_rules import PeriodRules
@@ -70,6 +70,7 @@ def bin_like(events: Events, rules: PeriodRules, labels: Labels | None = None) -
     if events.time_unit != rules.unit:
         kind = "dates" if rules.unit else "numbers"
         raise InputError(f"The model was fitted on times that were {kind}. Give {kind} here too.")
+    events = replace(events, types=respelt(events.types, rules.features))
     events, notes = _started(events, rules.start)
     encounters = matches(events.types, [rules.utilization] if rules.utilization else [])
     known = pd.Index(events.types).isin(rules.features)

@@ -21,6 +21,12 @@ def one_spelling(name: str) -> str:
     return unicodedata.normalize("NFC", whole).replace("\xa0", " ")
 
 
+def respelt(names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
+    """Return the names as a model spells them, where they only look the same."""
+    own = {one_spelling(name): name for name in sorted(set(known) - set(names))}
+    return tuple(own.get(name, name) for name in names)
+
+
 def as_patterns(patterns: Patterns) -> list[str]:
     """Return one pattern or several as a sorted list of text."""
     every = (

@@ -5,7 +5,7 @@ from typing import Any
 
 from decursus.data.events import Events
 from decursus.data.labels import Labels
-from decursus.data.patterns import one_spelling
+from decursus.data.patterns import respelt
 from decursus.data.periods import Periods
 from decursus.data.rules import ByPatient
 from decursus.data.treatment import Treatment
@@ -51,9 +51,7 @@ def read_like(
         raise InputError("Labels are for a phenotype model, and this is a clustering.")
     raw = source if isinstance(source, Events) else read_events(source, **settings)
     known = model.rules_.features if isinstance(model, SAMGEP) else model.model_.types
-    # A model that was fitted on plain lists has its types as they were spelt there.
-    own = {one_spelling(name): name for name in sorted(set(known) - set(raw.types))}
-    raw = replace(raw, types=tuple(own.get(name, name) for name in raw.types))
+    raw = replace(raw, types=respelt(raw.types, known))
     events = treatment.apply(raw, index_dates=index_dates, follow_up=follow_up, in_days=in_days)
     name = source if is_path(source) else "the data"
     if not len(events):

@@ -9,6 +9,7 @@ import pandas as pd
 from decursus._arrays import Bools, Floats, Ints
 from decursus._parallel import Jobs
 from decursus.data.events import Events
+from decursus.data.patterns import respelt
 from decursus.data.treatment import Treatment
 from decursus.pathways import matrices
 from decursus.pathways.rules import Rule, assign_in_blocks
@@ -53,6 +54,7 @@ class PathwayModel:
 
     def assign(self, events: Events, n_jobs: Jobs = None) -> pd.DataFrame:
         """Return each patient's cluster, distance to its average, clarity and unknown events."""
+        events = replace(events, types=respelt(events.types, self.types))
         coded = self._known(events.with_types(self.types))
         distinct, which = coded.distinct()
         labels, clarity = assign_in_blocks(self.rule, distinct, n_jobs)
