@@ -184,6 +184,54 @@ def stays(rng):
     return shares, lambda cluster: [event for event in whole(cluster) if 0 <= event[1] <= 30]
 
 
+def decisive(rng):
+    """One pathway, but for which of two treatments is given, if any."""
+    base = [(f"t{code}", rng.uniform(0, 120)) for code in range(8)]
+
+    def patient(cluster):
+        treatment = [
+            (name, round(rng.normal(60, 10))) for name in [[], ["stent"], ["bypass"]][cluster]
+        ]
+        return noisy(rng, base, 5, 0.1, 2, ["t0", "t1", "t2", "call"], (0, 120)) + treatment
+
+    return [0.5, 0.3, 0.2], patient
+
+
+def censored(rng):
+    """Four pathways, and follow-up that ends early for half of the patients."""
+    types = list("ABCDEFGHIJ")
+    templates = [[(rng.choice(types), day) for day in rng.uniform(0, 360, 12)] for _ in range(4)]
+
+    def patient(cluster):
+        end = rng.uniform(90, 630)
+        events = noisy(rng, templates[cluster], 8, 0.15, 3, types, (0, 360))
+        return [("start", 0), *(event for event in events if event[1] < end)]
+
+    return [0.35, 0.3, 0.2, 0.15], patient
+
+
+def chatter(rng):
+    """Four short pathways under one code that makes up most events, at a rate that varies."""
+    routes = ["ABC", "ABD", "AEC", "ACB"]
+
+    def patient(cluster):
+        events = noisy(rng, zip(routes[cluster], (10, 40, 80), strict=True), 5, 0.05, 0, [], ())
+        return events + [("lab", day) for day in rng.integers(0, 120, rng.poisson(rng.gamma(3, 7)))]
+
+    return [0.35, 0.3, 0.2, 0.15], patient
+
+
+def door_to_needle(rng):
+    """Treatment within an hour, in hours or in days, among the contacts of the following year."""
+
+    def patient(cluster):
+        treated = [0.03, 0.25, 3][cluster] * rng.lognormal(0, 0.3)
+        later = [(rng.choice(["gp", "refill"]), rng.uniform(5, 365)) for _ in range(rng.poisson(5))]
+        return [("arrival", 0), ("treated", treated), ("home", treated + rng.gamma(3, 2)), *later]
+
+    return [0.45, 0.3, 0.25], patient
+
+
 def one_pathway(rng):
     """No clusters: one template, with noise."""
     return mutated(rng, [1.0])
@@ -209,15 +257,55 @@ def few_types(rng):
     return [1.0], lambda _: noisy(rng, [], 0, 0, 9, list("ABC"), (0, 200))
 
 
+def frail(rng):
+    """No clusters: five types at random, at a rate that varies between patients."""
+    return [1.0], lambda _: noisy(rng, [], 0, 0, 1 + rng.gamma(3, 4), list("ABCDE"), (0, 365))
+
+
+def dropout(rng):
+    """No clusters: one pathway, cut off at any time."""
+    base = [(f"t{code % 7}", 30 * code) for code in range(12)]
+
+    def patient(_):
+        end = rng.uniform(30, 360)
+        return [
+            each for each in noisy(rng, base, 5, 0.1, 1, ["t0", "x"], (0, 360)) if each[1] < end
+        ]
+
+    return [1.0], patient
+
+
+def screening(rng):
+    """No clusters: a yearly test that is often skipped, among visits."""
+    return [1.0], lambda _: noisy(
+        rng, [("test", 365 * year) for year in range(5)], 20, 0.2, 4, ["visit"], (0, 1500)
+    )
+
+
+def paced(rng):
+    """No clusters: one pathway at a pace that varies widely."""
+
+    def patient(_):
+        days = 15 * np.arange(7) * rng.lognormal(0, 0.35)
+        return noisy(rng, zip("ABCDEFG", days, strict=True), 1, 0.1, 1, ["X", "B"], (0, 150))
+
+    return [1.0], patient
+
+
 CLUSTERED = {
     family.__name__: family
     for family in (
         *(repeated, long_records, many_types, mutated, unequal),
         *(outliers, heavy_tails, waits, unaligned, short, sessions, buried, stays),
+        *(decisive, censored, chatter, door_to_needle),
     )
 }
 UNCLUSTERED = {
-    family.__name__: family for family in (one_pathway, no_pathway, one_delay, one_chain, few_types)
+    family.__name__: family
+    for family in (
+        *(one_pathway, no_pathway, one_delay, one_chain, few_types),
+        *(frail, dropout, screening, paced),
+    )
 }
 
 

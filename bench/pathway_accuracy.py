@@ -56,10 +56,13 @@ def main(shared: Path, chosen_families: list[str]) -> None:
             templates = planted_module(shared).SURGERY
             exact = np.mean([has_the_templates_events(fit, t, templates) for fit, _, t in fits])
             check("easy: every average has exactly its template's events", exact, least=1)
-        chosen = [dc.PathwayClustering(n_jobs=1).fit(events).n_clusters_ for events, _ in cohorts]
-        found = np.equal(chosen, [len(set(truth)) for _, truth in cohorts])
+        chosen = [(dc.PathwayClustering(n_jobs=1).fit(events), t) for events, t in cohorts]
+        found = [fit.n_clusters_ == len(set(truth)) for fit, truth in chosen]
         least = 0.9 if name in ("easy", "medium", "order") else None
         check(f"{name}: k=auto finds the true k", np.mean(found), least=least)
+        if name not in UNCLUSTERED:
+            score = np.mean([adjusted_rand_score(truth, fit.labels_) for fit, truth in chosen])
+            check(f"{name}: adjusted Rand index with k=auto", score)
 
 
 if __name__ == "__main__":

@@ -119,3 +119,12 @@ def test_a_rule_of_format_1_keeps_its_counts_and_its_thinning(tmp_path):
     expected = LandmarkRule(rule.lenses, rule.intercepts).scores(sequences)
     assert loaded.scores(sequences) == pytest.approx(expected + rule.counts.scores(sequences))
     assert loaded.spared == 0
+
+
+def test_a_code_on_one_day_in_four_is_still_random():
+    rng = np.random.default_rng(0)
+    cohort = [
+        [*stay, *(("lab", day) for day in rng.integers(0, 100, rng.poisson(30)))]
+        for stay in stays_among_visits(visits=0)
+    ]
+    assert dc.PathwayClustering(3).fit(cohort).summary_.endswith("ignored as random: lab.")

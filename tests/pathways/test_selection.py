@@ -55,3 +55,32 @@ def test_one_remote_cluster_does_not_hide_the_nearer_ones():
     rng = np.random.default_rng(0)
     extras = [[], [("X", 30), ("Y", 50)], [("Z", day) for day in range(200, 240)]]
     assert chosen([one_pathway(rng, 0.1) + extras[at % 3] for at in range(PATIENTS)]) == 3
+
+
+def test_two_events_that_swap_from_afar_make_two_clusters():
+    rng = np.random.default_rng(0)
+    orders = ["ABCDE", "BACDE"] * (PATIENTS // 2)
+    assert chosen([zip(each, rng.exponential(12, 5).cumsum(), strict=True) for each in orders]) == 2
+
+
+def test_follow_up_that_ends_at_any_time_makes_no_clusters():
+    rng = np.random.default_rng(0)
+    course = [(f"t{step}", 30 * step) for step in range(12)]
+    cohort = [
+        [(event, rng.normal(day, 4)) for event, day in course[: rng.integers(1, 13)]]
+        for _ in range(PATIENTS)
+    ]
+    assert chosen(cohort) == 1
+
+
+def test_more_or_less_use_of_care_makes_no_clusters():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(1 + rng.gamma(3, 4, PATIENTS))
+    cohort = [zip(rng.choice(list("ABCD"), n), rng.uniform(0, 365, n), strict=True) for n in counts]
+    assert chosen(cohort) == 1
+
+
+def test_skipped_turns_of_one_test_make_no_clusters():
+    rng = np.random.default_rng(0)
+    days = rng.normal(365 * np.arange(5), 20, (PATIENTS, 5))
+    assert chosen([[("test", day) for day in each if rng.random() > 0.2] for each in days]) == 1

@@ -5,20 +5,22 @@ from itertools import combinations
 
 import numpy as np
 
-from decursus._arrays import Bools, Floats, Ints
+from decursus._arrays import Bools, Codes, Floats, Ints
 from decursus.pathways.facts import Facts
 from decursus.pathways.matching import Group
-from decursus.pathways.profiles import TELLING, Profiles
+from decursus.pathways.profiles import ABOUT, TELLING, Profiles
+from decursus.pathways.valleys import has_valley
 
-_STEPS = np.linspace(0, 1, 21)
-_BANDWIDTH = 0.1
-# Densities between two clusters, over the lower peak. A shallow valley must be beyond chance.
-_DEEP, _SHALLOW = 0.45, 0.65
-_STANDARD_ERRORS = 3.0
-_INVOLVED = 0.6
-_DIFFERENT_SHARE = 0.5
-_HARDLY_ANY = 0.05
-_AGREEING = 0.8
+# Effects, in standard deviations.
+_INVOLVED, _AGREEING, _STRONG, _SHARP = 0.5, 0.8, 1.4, 2.5
+# Differences in the mean count.
+_SAME_COUNT, _SEVERAL, _VISIT = 0.25, 1.5, 2.5
+# The share of all differences in count that go one way, where one cluster only has more.
+_NESTED = 0.8
+# Shares of patients who have a type.
+_HARDLY_ANY, _DIFFERENT_SHARE = 0.05, 0.5
+# A difference in distance, over the distance; and a delay, over the usual pause.
+_SLIGHT, _APART = 0.15, 0.75
 _WITHIN_A_TICK = np.linspace(-0.4, 0.4, 5)
 
 
@@ -30,46 +32,96 @@ class Border(IntEnum):
     CLEAR = 2
 
 
-def weakest_border(facts: Facts, group: Group, labels: Ints, remoteness: Floats) -> Border:
+def weakest_border(
+    facts: Facts, group: Group, labels: Ints, remoteness: Floats, scattered: Codes
+) -> Border:
     """Judge every pair of clusters. `remoteness` is each member's mean distance to each."""
     profiles = Profiles(facts, group.weights, labels)
     if profiles.incomplete().any():
         return Border.NONE
-
-    def border(a: int, b: int) -> Border:
-        effects, pair = profiles.effects(a, b), (labels == a) | (labels == b)
-        different = np.abs(profiles.having[a] - profiles.having[b]) > _DIFFERENT_SHARE
-
-        def has_valley(values: Floats) -> bool:
-            rows = pair & np.isfinite(values[:, 0])
-            return _has_valley(
-                values[rows], labels[rows] == b, group.weights[rows], group.patients[rows]
-            )
-
-        involved = np.flatnonzero(effects > _INVOLVED)
-        once = np.abs(profiles.counts[[a, b]][:, involved] - 1) < 0.4
-        if 1 <= len(involved) <= 2 and once.all() and not different.any():
-            # Distances jump where two events swap or one comes a day later, but times need not.
-            tick = facts.ticks[involved].max()
-            gap = any(map(has_valley, _delays(facts.times[:, involved], tick, pair)))
-            return Border.CLEAR if gap else Border.NONE
-        extra = np.abs(profiles.counts[a] - profiles.counts[b])
-        for column in np.flatnonzero((extra > 1.5) & (effects > TELLING)):
-            if has_valley(facts.counts[:, [column]] + _WITHIN_A_TICK):
-                return Border.CLEAR
-        # A small cluster has no peak of its own beside a large one, but it can have its own event.
-        own = (profiles.having[a] < _HARDLY_ANY) & different
-        if own.any() and (effects > _AGREEING).sum() >= 2:
-            return Border.CLEAR
-        if has_valley(remoteness[:, [a]] - remoteness[:, [b]]):
-            return Border.CLEAR if (effects > TELLING).sum() >= 2 else Border.FAINT
-        return Border.FAINT if different.sum() >= 2 else Border.NONE
-
-    weakest = Border.CLEAR
-    for a, b in combinations(np.argsort(-profiles.sizes, kind="stable"), 2):
-        if not (weakest := min(weakest, border(a, b))):
+    weakest, timed = Border.CLEAR, ~np.isin(facts.types, scattered)
+    for larger, smaller in combinations(np.argsort(-profiles.sizes, kind="stable").tolist(), 2):
+        pair = _Pair(profiles, group, larger, smaller)
+        if not (weakest := min(weakest, pair.border(remoteness[:, [larger, smaller]], timed))):
             break
     return weakest
+
+
+class _Pair:
+    """Arrays by type have a row for the larger cluster and one for the smaller."""
+
+    def __init__(self, profiles: Profiles, group: Group, larger: int, smaller: int) -> None:
+        self.facts, self.group = profiles.facts, group
+        self.in_larger, self.in_smaller = profiles.labels == larger, profiles.labels == smaller
+        self.effects = profiles.effects(larger, smaller)
+        self.involved, self.telling = self.effects > _INVOLVED, self.effects > TELLING
+        self.ends_later = profiles.end_effect(larger, smaller)
+        self.counts = profiles.counts[[larger, smaller]]
+        self.having = profiles.having[[larger, smaller]]
+        self.extra = self.counts[1] - self.counts[0]
+        self.same_count = np.abs(self.extra) < _SAME_COUNT
+        self.different = np.abs(self.having[1] - self.having[0]) > _DIFFERENT_SHARE
+        self.nested = abs(self.extra.sum()) > max(_SEVERAL, _NESTED * np.abs(self.extra).sum())
+
+    def border(self, remoteness: Floats, timed: Bools) -> Border:
+        """`remoteness` has a column for each of the two. `timed` are the types not scattered."""
+        once = (np.abs(self.counts - 1) < ABOUT).all(axis=0) & self.same_count
+        if self.telling.any() and self.involved.sum() <= 2 and once[self.involved].all():
+            return self._by_times(self.involved)
+        one_event = (np.abs(np.abs(self.extra) - 1) < 0.5) & (self.effects < _SHARP)
+        if self.involved.sum() == 1 and one_event[self.involved].all():
+            # One event more or less, of a type whose count varies as much anyway.
+            return Border.NONE
+        if self.nested and (self._is_cut_short() or not timed[self.involved].any()):
+            # One has only more of the same, as longer follow-up or more use of care gives.
+            found = Border.CLEAR if self._has_count_valley(~self.same_count) else Border.NONE
+        else:
+            found = self._by_events_or_distances(remoteness)
+        lacks_a_visit = self.nested and -_VISIT < self.extra.sum() < 0
+        return min(found, Border.FAINT) if lacks_a_visit else found
+
+    def _by_times(self, moved: Bools) -> Border:
+        """Distances jump where two events swap or one comes a day later, but times need not."""
+        times = self.facts.times[:, moved]
+        members = (self.in_larger | self.in_smaller) & np.isfinite(times).all(axis=1)
+        if any(map(self._has_valley, _delays(times, self.facts.ticks[moved].max(), members))):
+            return Border.CLEAR
+        sides = [members & self.in_larger, members & self.in_smaller]
+        if moved.sum() == 2 and all(map(np.any, sides)):
+            # Events that swap by chance are much closer than others that follow each other.
+            one, other = (np.median(np.diff(times[side])) for side in sides)
+            if one * other < 0 and min(abs(one), abs(other)) > _APART * self.facts.pause:
+                return Border.FAINT
+        return Border.NONE
+
+    def _by_events_or_distances(self, remoteness: Floats) -> Border:
+        # A small cluster has no peak of its own beside a large one, but it can have its own event.
+        own = (self.having[0] < _HARDLY_ANY) & self.different
+        if own.any() and (self.effects > _AGREEING).sum() >= 2:
+            return Border.CLEAR
+        repeated = np.flatnonzero((np.abs(self.extra) > _SEVERAL) & self.telling)
+        if any(map(self._has_count_valley, repeated[:, None])):
+            return Border.CLEAR
+        lead, members = np.diff(remoteness), self.in_larger | self.in_smaller
+        slight = np.abs(lead[members]).mean() < _SLIGHT * remoteness[members].mean()
+        # Distances bend a line of patients into a horseshoe, whose halves differ sharply.
+        strongest = self.effects.max(initial=0)
+        if (strongest > _STRONG or not slight) and self._has_valley(lead, strongest < _SHARP):
+            return Border.CLEAR if self.telling.sum() >= 2 else Border.FAINT
+        return Border.FAINT if self.different.sum() >= 2 else Border.NONE
+
+    def _is_cut_short(self) -> bool:
+        fewer_end_sooner = self.ends_later * np.sign(self.extra.sum()) > TELLING
+        return fewer_end_sooner and not (self.telling & self.same_count).any()
+
+    def _has_count_valley(self, types: Bools | Ints) -> bool:
+        total = self.facts.counts[:, types].sum(axis=1, keepdims=True)
+        return self._has_valley(np.sqrt(total + _WITHIN_A_TICK + 1))
+
+    def _has_valley(self, values: Floats, shallow: bool = True) -> bool:
+        rows = (self.in_larger | self.in_smaller) & np.isfinite(values[:, 0])
+        weights, patients = self.group.weights[rows], self.group.patients[rows]
+        return has_valley(values[rows], self.in_smaller[rows], weights, patients, shallow)
 
 
 def _delays(times: Floats, tick: float, members: Bools) -> list[Floats]:
@@ -81,27 +133,3 @@ def _delays(times: Floats, tick: float, members: Bools) -> list[Floats]:
     spread = [np.where(members, each, np.nan)[:, None] + tick * _WITHIN_A_TICK for each in series]
     one_sided = [each for each in spread if not ((each <= 0).any() and (each >= 0).any())]
     return spread + [np.log(np.abs(each) + 1e-300) for each in one_sided]
-
-
-def _has_valley(values: Floats, in_second: Bools, weights: Floats, patients: Ints) -> bool:
-    """Whether the density dips between two clusters. Each member has a row of values.
-
-    They must not be fitted to the labels, since a fitted score can make a step of any cut.
-    """
-    if in_second.all() or not in_second.any():
-        return False
-    start, end = (
-        np.average(values[side].mean(axis=1), weights=weights[side])
-        for side in (~in_second, in_second)
-    )
-    if np.isclose(start, end, atol=0, rtol=1e-12):
-        return False
-    along = (values - start) / (end - start)
-    kernels = np.exp(-0.5 * ((_STEPS[:, None, None] - along) / _BANDWIDTH) ** 2).mean(axis=2)
-    density = kernels @ weights
-    low = 3 + int(density[3:-3].argmin())
-    peaks = [density[: low + 1].argmax(), low + density[low:].argmax()]
-    peak = peaks[density[peaks].argmin()]
-    error = np.sqrt((kernels[peak] - kernels[low]) ** 2 @ (weights**2 / patients))
-    sure = density[peak] - density[low] > _STANDARD_ERRORS * error
-    return bool(density[low] <= (_SHALLOW if sure else _DEEP) * density[peak])

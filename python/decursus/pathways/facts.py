@@ -28,10 +28,14 @@ class Facts:
 
     Were they independent draws, a score would have mean 0 and variance 1 for any count above 0.
     """
+    ends: Floats
+    """By member alone: the rank of its last time, from 0 to 1."""
     cuts: Floats
     """The times that cut the type's events into `SLICES` equal parts."""
     span: float
     """The time that holds the middle 80% of all events."""
+    pause: float
+    """The median time from one of a patient's events to a later one that comes next."""
     ticks: Floats
     """The step of each type's clock, such as a day, or 0 where too few times differ to tell."""
 
@@ -60,18 +64,17 @@ def facts_of(group: Group, ignored: Codes = NO_CODES) -> Facts:
     levels = tuple(np.linspace(0, 1, SLICES + 1))
     cuts = np.array(grouped_quantiles(columns, len(types), times, weights, levels))
     start, end = grouped_quantiles(np.zeros_like(columns), 1, times, weights, (0.1, 0.9))
-    timing = sums / np.sqrt(np.maximum(counts, 1))
+    ticks = _ticks(columns, times, len(types))
+    # A type comes once a day at most, so many events in few days cannot vary as freely.
+    free = 1 - (counts - 1) * ticks / np.maximum(cuts[-1] - cuts[0], ticks + 1e-99)
+    timing = sums / np.sqrt(np.maximum(counts, 1) * free.clip(0.25, 1))
     totals = np.bincount(cells, times, counts.size).reshape(counts.shape)
     means = totals / np.where(counts > 0, counts, np.nan)
-    return Facts(
-        types,
-        counts,
-        means,
-        timing,
-        cuts,
-        float((end - start)[0]),
-        _ticks(columns, times, len(types)),
-    )
+    last = np.append(-1e300, times)[group.sequences.offsets[1:] * (group.sequences.lengths > 0)]
+    ends = _ranks(np.zeros(len(group), np.int64), last, group.weights)
+    pauses = np.diff(times)[(np.diff(group.owners) == 0) & (np.diff(times) > 0)]
+    pause = float(np.median(pauses)) if len(pauses) else 0.0
+    return Facts(types, counts, means, timing, ends, cuts, float((end - start)[0]), pause, ticks)
 
 
 def _ticks(columns: Ints, times: Floats, count: int) -> Floats:

@@ -7,8 +7,10 @@ from decursus.pathways.facts import Facts
 
 # Effects are differences in standard deviations. One of this size tells two clusters apart.
 TELLING = 1.0
+# How far a mean count can be from a whole number that it stands for.
+ABOUT = 0.4
 _COMMON = 0.3
-_MOST_MISSED = 0.35
+_MOST_MISSED = 0.3
 
 
 class Profiles:
@@ -24,9 +26,15 @@ class Profiles:
         self._roots = membership @ roots
         late, having = facts.timing[0] / np.maximum(roots, 1), np.maximum(self.having, 1e-9)
         self._late = membership @ late / having
+        self._ends = membership @ facts.ends
         # The floors keep an effect finite where all members are alike.
         self._root_variances = self.counts - self._roots**2 + 0.01
         self._late_variances = membership @ late**2 / having - self._late**2 + 0.02
+        self._end_variances = membership @ facts.ends**2 - self._ends**2 + 0.002
+
+    def end_effect(self, a: int, b: int) -> float:
+        """Return how much later the records of `b` end than those of `a`."""
+        return float((self._ends[b] - self._ends[a]) / np.sqrt(self._end_variances[[a, b]].mean()))
 
     def effects(self, a: int, b: int) -> Floats:
         """Return how far each type, by its count or by its timing, sets two clusters apart."""
@@ -45,7 +53,7 @@ class Profiles:
         """
         found = np.zeros(len(self.sizes), dtype=bool)
         for whole, size in enumerate(self.sizes):
-            lacks_one = np.abs(self.counts[whole] - self.counts - 1) < 0.4
+            lacks_one = np.abs(self.counts[whole] - self.counts - 1) < ABOUT
             lacking = {}
             for other in np.flatnonzero(lacks_one.any(axis=1) & (self.sizes < size)).tolist():
                 effects = self.effects(whole, other)

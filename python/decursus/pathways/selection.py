@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Codes, Floats, Ints
 from decursus._parallel import run_blocks, run_tasks
 from decursus.pathways.borders import Border, weakest_border
 from decursus.pathways.facts import Facts, facts_of
@@ -38,7 +38,9 @@ def choose_partition(method: Method, most: int) -> tuple[Partition, pd.DataFrame
     scored = np.random.default_rng(settings.seed).permutation(len(group))[:_SCORED]
     sample, distances = group.take(scored), method.dissimilarities(scored)
     facts = facts_of(sample, method.ignored)
-    rated = [_quality(distances, facts, sample, each.labels[scored]) for each in found]
+    rated = [
+        _quality(distances, facts, sample, each.labels[scored], each.scattered) for each in found
+    ]
     silhouette, borders = [score for score, _ in rated], np.array([each for _, each in rated])
     stability = _stabilities(method, found)
     merit = [
@@ -69,13 +71,15 @@ def choose_partition(method: Method, most: int) -> tuple[Partition, pd.DataFrame
     return method.partition(1) if best is None else found[best], table
 
 
-def _quality(distances: Floats, facts: Facts, group: Group, labels: Ints) -> tuple[float, Border]:
+def _quality(
+    distances: Floats, facts: Facts, group: Group, labels: Ints, scattered: Codes
+) -> tuple[float, Border]:
     """From a square matrix, return the mean silhouette and the weakest border."""
     labels = np.unique(labels, return_inverse=True)[1]
     means = mean_distances(distances, group.weights, labels)
     silhouette = np.average(silhouettes_of_means(means, group, labels), weights=group.weights)
     # A member alone has no mean distance to its own cluster.
-    return float(silhouette), weakest_border(facts, group, labels, np.nan_to_num(means))
+    return float(silhouette), weakest_border(facts, group, labels, np.nan_to_num(means), scattered)
 
 
 def _stabilities(method: Method, found: list[Partition]) -> Floats:
