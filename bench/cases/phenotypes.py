@@ -112,7 +112,12 @@ case(
 
 # SAMGEP also cross-validates its whole fit, five times over, and bootstraps the metrics.
 case = table(PERIODS, "scikit-learn and hmmlearn", most=3)
-case("SAMGEP.fit", lambda d: dc.SAMGEP().fit(d.periods), peer_fit, also=("SAMGEP.prepare",))
+case(
+    "SAMGEP.fit",
+    lambda d: dc.SAMGEP().fit(d.periods),
+    peer_fit,
+    also=("SAMGEP.prepare", "SAMGEP.fit_sample", "SAMGEP.checked_settings"),
+)
 case("SAMGEP.fit (paper)", lambda d: dc.SAMGEP("paper").fit(d.periods), peer_fit)
 case("review", lambda d: dc.review(d.periods, 10), lambda d: (peer_fit(d), posteriors(d)), most=1)
 case(
