@@ -98,7 +98,9 @@ def corrected(sums: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
     table = {"period": grid, "patients": everyone.followed.astype(np.int64)}
     table["labelled"] = labelled.followed.astype(np.int64)
     for name, estimate, margin, shown in zip(CURVES, estimates, margins, enough, strict=True):
-        ends = _interval(estimate, margin, labelled.followed, name != "mean_episodes")
+        # A cumulative curve rests on all the labelled so far, not just on those still followed.
+        size = labelled.rows if name == "prevalence" else np.cumsum(labelled.entered)
+        ends = _interval(estimate, margin, size, name != "mean_episodes")
         low, high = np.where(shown, ends, np.nan)
         table |= {name: estimate, f"{name}_low": low, f"{name}_high": high}
     return pd.DataFrame(table)
@@ -167,7 +169,7 @@ def _margins(slopes: _Slopes, evidence: Evidence, grid: Ints, followed: Floats) 
     return np.sqrt(variance) * stdtrit(freedom, _UPPER)
 
 
-def _interval(estimate: Floats, margin: Floats, followed: Floats, is_share: bool) -> Floats:
+def _interval(estimate: Floats, margin: Floats, labelled: Floats, is_share: bool) -> Floats:
     """Return both ends, from the scale of logits or of logarithms."""
     signs = np.array([[-1], [1]])
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -180,7 +182,7 @@ def _interval(estimate: Floats, margin: Floats, followed: Floats, is_share: bool
     ends = np.clip(ends, estimate - 1.5 * margin, estimate + 1.5 * margin)
     ends = np.where(room > 1e-9, ends, estimate + signs * margin)
     # Few cases give a small variance, yet there may be 3 more in as many patients as were labelled.
-    unseen, rare = 3 / followed.clip(3), (estimate < 0.5) | (not is_share)
+    unseen, rare = 3 / labelled.clip(3), (estimate < 0.5) | (not is_share)
     low = np.minimum(ends[0], estimate - ~rare * unseen)
     high = np.maximum(ends[1], estimate + rare * unseen)
     return np.clip([low, high], 0, 1 if is_share else None)
