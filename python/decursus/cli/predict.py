@@ -145,4 +145,4 @@ def _phenotype(model: "SAMGEP", periods: "Periods") -> "Outcome":
     from decursus.outputs.phenotypes import prediction_results
 
     lines = [phenotype_results.sizes(model, periods), *periods.notes]
-    return prediction_results(model, periods) | {"curves.csv": model.curves(periods)}, lines
+    return prediction_results(model, periods), lines

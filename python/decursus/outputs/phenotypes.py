@@ -12,6 +12,7 @@ from decursus.models.files import to_bytes
 from decursus.outputs.names import MODEL, REPORT
 from decursus.phenotypes.bridge import dated_events
 from decursus.phenotypes.cohort import cut_by_rows
+from decursus.phenotypes.curves import cohort_curves
 from decursus.phenotypes.draws import by_patient, draw_states
 from decursus.phenotypes.groups import Groups
 from decursus.phenotypes.incidence import Correction, Summing, Sums
@@ -60,8 +61,9 @@ class PerPatient:
 
 
 def prediction_results(model: SAMGEP, periods: Periods) -> dict[str, Any]:
-    """Return the files about each patient, with the source's own dates or times beside them."""
-    return PerPatient(model.model_)(periods, model.n_jobs)[0]
+    """Return the files about each patient, and the model's own curves."""
+    files, sums = PerPatient(model.model_)(periods, model.n_jobs)
+    return files | {"curves.csv": cohort_curves([sums])}
 
 
 def _in_pieces(found: Predictions) -> Iterator[pd.DataFrame]:
