@@ -10,7 +10,7 @@ from decursus._arrays import Floats, Ints, offsets_of, owners
 from decursus.data.events import Events
 from decursus.data.ordering import stable_order
 
-_BLOCK_PATIENTS = 512
+_BLOCK_PATIENTS = 2048
 
 
 class Occurrences(NamedTuple):
@@ -55,8 +55,10 @@ def precedence(
         for at in range(start, stop, _BLOCK_PATIENTS):
             chosen = patients[at : min(at + _BLOCK_PATIENTS, stop)]
             block = firsts.take(chosen, axis=1)
-            powers = np.vander(weights[chosen], 3, increasing=True).astype(np.float32)
-            before[..., group] += ((block[:, None] < block) @ powers).transpose(2, 0, 1)
+            own = weights[chosen].astype(np.float32)
+            powers = np.array([np.ones_like(own), own, own**2])
+            earlier = (block[:, None] < block).astype(np.float32).reshape(-1, len(own))
+            before[..., group] += (powers @ earlier.T).reshape(before.shape[:-1])
             present = np.isfinite(block).astype(np.float32)
-            both[..., group] += (present * powers.T[:, None]) @ present.T
+            both[..., group] += (present * powers[:, None]) @ present.T
     return before, both
