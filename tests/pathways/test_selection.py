@@ -84,3 +84,12 @@ def test_skipped_turns_of_one_test_make_no_clusters():
     rng = np.random.default_rng(0)
     days = rng.normal(365 * np.arange(5), 20, (PATIENTS, 5))
     assert chosen([[("test", day) for day in each if rng.random() > 0.2] for each in days]) == 1
+
+
+def test_an_early_burst_is_not_a_steady_course_cut_short():
+    rng = np.random.default_rng(0)
+    cohort = [
+        [("start", 0), *(("attack", day) for day in rng.uniform(0, end, least + rng.poisson(4)))]
+        for least, end in [(3, 60), (8, 365)] * (PATIENTS // 2)
+    ]
+    assert chosen(cohort) == 2

@@ -21,6 +21,8 @@ _NESTED = 0.8
 _HARDLY_ANY, _DIFFERENT_SHARE = 0.05, 0.5
 # A difference in distance, over the distance; and a delay, over the usual pause.
 _SLIGHT, _APART = 0.15, 0.75
+# Fewer patients than this leave valleys by chance.
+_ENOUGH = 30
 _WITHIN_A_TICK = np.linspace(-0.4, 0.4, 5)
 
 
@@ -60,13 +62,13 @@ class _Pair:
         self.having = profiles.having[[larger, smaller]]
         self.extra = self.counts[1] - self.counts[0]
         self.same_count = np.abs(self.extra) < _SAME_COUNT
+        self.once = (np.abs(self.counts - 1) < ABOUT).all(axis=0) & self.same_count
         self.different = np.abs(self.having[1] - self.having[0]) > _DIFFERENT_SHARE
         self.nested = abs(self.extra.sum()) > max(_SEVERAL, _NESTED * np.abs(self.extra).sum())
 
     def border(self, remoteness: Floats, timed: Bools) -> Border:
         """`remoteness` has a column for each of the two. `timed` are the types not scattered."""
-        once = (np.abs(self.counts - 1) < ABOUT).all(axis=0) & self.same_count
-        if self.telling.any() and self.involved.sum() <= 2 and once[self.involved].all():
+        if self.telling.any() and self.involved.sum() <= 2 and self.once[self.involved].all():
             return self._by_times(self.involved)
         one_event = (np.abs(np.abs(self.extra) - 1) < 0.5) & (self.effects < _SHARP)
         if self.involved.sum() == 1 and one_event[self.involved].all():
@@ -74,7 +76,8 @@ class _Pair:
             return Border.NONE
         if self.nested and (self._is_cut_short() or not timed[self.involved].any()):
             # One has only more of the same, as longer follow-up or more use of care gives.
-            found = Border.CLEAR if self._has_count_valley(~self.same_count) else Border.NONE
+            gap = any(map(self._has_count_valley, (~self.same_count, self.effects > _SHARP)))
+            found = Border.CLEAR if gap else Border.NONE
         else:
             found = self._by_events_or_distances(remoteness)
         lacks_a_visit = self.nested and -_VISIT < self.extra.sum() < 0
@@ -102,6 +105,10 @@ class _Pair:
         repeated = np.flatnonzero((np.abs(self.extra) > _SEVERAL) & self.telling)
         if any(map(self._has_count_valley, repeated[:, None])):
             return Border.CLEAR
+        sharpest = self.once & (self.effects >= self.effects.max(initial=_SHARP))
+        many = self.group.patients[self.in_smaller].sum() >= _ENOUGH
+        if many and sharpest.sum() == 1 and self._by_times(sharpest):
+            return Border.CLEAR
         lead, members = np.diff(remoteness), self.in_larger | self.in_smaller
         slight = np.abs(lead[members]).mean() < _SLIGHT * remoteness[members].mean()
         # Distances bend a line of patients into a horseshoe, whose halves differ sharply.
@@ -111,12 +118,25 @@ class _Pair:
         return Border.FAINT if self.different.sum() >= 2 else Border.NONE
 
     def _is_cut_short(self) -> bool:
-        fewer_end_sooner = self.ends_later * np.sign(self.extra.sum()) > TELLING
-        return fewer_end_sooner and not (self.telling & self.same_count).any()
+        """Whether those with fewer events end sooner, and until then are like the others."""
+        sign = np.sign(self.extra.sum())
+        if self.ends_later * sign <= TELLING or (self.telling & self.same_count).any():
+            return False
+        fewer, more = (self.in_larger, self.in_smaller)[:: int(sign)]
+        sequences, owners = self.group.sequences, self.group.owners
+        seen = np.isin(sequences.codes, self.facts.types[~self.same_count])
+        if not (times := sequences.times[seen & fewer[owners]]).size:
+            return True
+        early = np.bincount(owners, seen & (sequences.times <= np.median(times)), len(fewer))
+        own, other = (
+            np.average(early, weights=self.group.weights * each) for each in (fewer, more)
+        )
+        return bool(own - _SAME_COUNT < other < 2 * own + _SAME_COUNT)
 
     def _has_count_valley(self, types: Bools | Ints) -> bool:
         total = self.facts.counts[:, types].sum(axis=1, keepdims=True)
-        return self._has_valley(np.sqrt(total + _WITHIN_A_TICK + 1))
+        spread = total + _WITHIN_A_TICK + 1
+        return self._has_valley(np.sqrt(spread)) or self._has_valley(np.log(spread))
 
     def _has_valley(self, values: Floats, shallow: bool = True) -> bool:
         rows = (self.in_larger | self.in_smaller) & np.isfinite(values[:, 0])
