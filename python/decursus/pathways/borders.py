@@ -75,9 +75,7 @@ class _Pair:
             # One event more or less, of a type whose count varies as much anyway.
             return Border.NONE
         if self.nested and (self._is_cut_short() or not timed[self.involved].any()):
-            # One has only more of the same, as longer follow-up or more use of care gives.
-            gap = any(map(self._has_count_valley, (~self.same_count, self.effects > _SHARP)))
-            found = Border.CLEAR if gap else Border.NONE
+            found = self._by_amount()
         else:
             found = self._by_events_or_distances(remoteness)
         lacks_a_visit = self.nested and -_VISIT < self.extra.sum() < 0
@@ -96,6 +94,16 @@ class _Pair:
             if one * other < 0 and min(abs(one), abs(other)) > _APART * self.facts.pause:
                 return Border.FAINT
         return Border.NONE
+
+    def _by_amount(self) -> Border:
+        """One has only more of the same, as longer follow-up or more use of care gives."""
+        sharp = self.effects > _SHARP
+        series = np.flatnonzero((np.abs(self.extra) > _SEVERAL) & sharp)
+        if any(map(self._has_count_valley, (~self.same_count, *series[:, None]))):
+            return Border.CLEAR
+        # Frequent tests can blur the total, as between those sent home and those admitted.
+        blurred = np.abs(self.extra[sharp].sum()) < np.abs(self.extra.sum()) / 3
+        return Border.FAINT if blurred and self._has_count_valley(sharp) else Border.NONE
 
     def _by_events_or_distances(self, remoteness: Floats) -> Border:
         # A small cluster has no peak of its own beside a large one, but it can have its own event.
