@@ -29,8 +29,6 @@ def examples(page):
     "page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name
 )
 def test_examples_run_top_to_bottom(page, command, tmp_path, monkeypatch):
-    if "survival_by_cluster(" in page.read_text("utf-8"):
-        pytest.importorskip("lifelines")
     monkeypatch.chdir(tmp_path)
     names = {}
     for example in examples(page):

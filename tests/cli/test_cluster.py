@@ -112,3 +112,11 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing(tmp_path):
     assert b"Distances" in shown
     assert process.returncode == 130
     assert not (tmp_path / "out").exists()
+
+
+def test_clusters_with_the_same_events_are_told_apart_by_their_times(command, tmp_path):
+    rows = [f"{id},0,A\n{id},{5 if id < 12 else 60},B" for id in range(20)]
+    (tmp_path / "events.csv").write_text("\n".join(["id,time,event", *rows]))
+    done = command("cluster", tmp_path / "events.csv", "-k", 2, "--out", tmp_path / "out")
+    assert "(60%): A at 0 > B at 5\n" in done.out
+    assert "(40%): A at 0 > B at 60\n" in done.out

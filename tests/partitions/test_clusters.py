@@ -78,7 +78,6 @@ def test_results_do_not_depend_on_the_files(method, events, split, same_tables, 
 
 
 def test_weights_covariates_and_survival_count_everybody(events, split, tmp_path):
-    pytest.importorskip("lifelines")
     ids = pd.RangeIndex(1, 901, name="id")
     weights = pd.Series(np.where(ids % 3 == 0, 0.0, ids % 5 + 1), ids)
     ages = pd.DataFrame({"age": 40.0 + ids % 37}, ids)

@@ -44,6 +44,8 @@ def fit_and_write(
 
 def summary(model: "PathwayClustering", census: "Census") -> Iterator[str]:
     """Yield the lines that tell of a clustering."""
+    from decursus.pathways.wording import timed_pathway_in_words
+
     yield f"{census.patients:,} patients, {census.events:,} events, {len(census.types):,} types"
     if census.incomplete:
         yield (
@@ -55,6 +57,10 @@ def summary(model: "PathwayClustering", census: "Census") -> Iterator[str]:
     if model.selection_ is not None and len(model.selection_):
         yield from model.selection_.round(2).to_string(index=False).splitlines()
     yield model.summary_
+    alike = model.clusters_["pathway"].duplicated(keep=False)
     for number, row in model.clusters_.iterrows():
-        pathway = shorten(row["pathway"], 300, placeholder=" ...")
+        steps = model.pathways_[model.pathways_.index == number]
+        # Clusters with the same events differ in their times.
+        words = timed_pathway_in_words(steps) if alike.at[number] and len(steps) else row["pathway"]
+        pathway = shorten(words, 300, placeholder=" ...")
         yield f"Cluster {number}, {row['patients']:,} patients ({row['share']:.0%}): {pathway}"

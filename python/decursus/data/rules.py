@@ -120,7 +120,7 @@ def _times_by_patient(events: "Events", table: "ByPatient | None", what: str, fl
         )
     series = (table if isinstance(table, pd.Series) else pd.Series(table)).dropna()
     if pd.api.types.infer_dtype(series) in ("date", "datetime", "datetime64"):
-        series = pd.to_datetime(series, utc=True).dt.tz_localize(None)
+        series = pd.to_datetime(series, utc=True, cache=False).dt.tz_localize(None)
     elif pd.api.types.is_numeric_dtype(series := series.infer_objects()) or series.empty:
         series = series.astype(np.float64)
     else:

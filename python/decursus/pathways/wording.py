@@ -22,6 +22,13 @@ def pathway_in_words(steps: pd.DataFrame) -> str:
     return " > ".join(words) or "no event that most patients share at one time"
 
 
+def timed_pathway_in_words(steps: pd.DataFrame) -> str:
+    """Return an average's events in order, each with its time."""
+    likeliest = steps.drop_duplicates("step")
+    times = [duration_in_words(time, None) for time in likeliest["time"]]
+    return " > ".join(map("{} at {}".format, likeliest["event"], times))
+
+
 def view_in_words(views: tuple[View, ...], unit: str | None) -> tuple[str, str]:
     """Return what the views see together, as a word and as a sentence."""
     timed = [view for view in views if view.sees != "repeats"]
