@@ -73,7 +73,7 @@ def test_dated_events_with_onset_dates(command):
 
 def test_dated_table_gets_its_dates_back(tmp_path):
     rows = simulate_phenotypes(60, **SMALL).periods.to_frame()
-    rows["period"] = (np.datetime64("2020-11") + rows["period"].to_numpy()).astype(str)
+    rows["period"] = (np.datetime64("2020-11") + rows["period"].to_numpy("m8[M]")).astype(str)
     fit_and_write(read_periods(rows), tmp_path, cv=0)
     assert pd.read_csv("predictions.csv")["time"].equals(rows["period"] + "-01")
 

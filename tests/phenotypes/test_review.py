@@ -44,7 +44,7 @@ def test_the_labelled_are_not_drawn_and_order_changes_nothing():
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_is_read_back(form, tmp_path):
     table = BLANK.to_frame()
-    table["period"] = (np.datetime64("2020-11") + table["period"].to_numpy()).astype(str)
+    table["period"] = (np.datetime64("2020-11") + table["period"].to_numpy("m8[M]")).astype(str)
     sheet = review(read_periods(table), 5, form=form, strategy="balanced")
     sheet.to_csv(tmp_path / "sheet.csv", index=False)
     assert not read_periods(table, labels=tmp_path / "sheet.csv").labelled.any()

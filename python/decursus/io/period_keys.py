@@ -35,7 +35,7 @@ def infer_calendar(
     within[offsets[1:-1] - 1] = False
     days, months = dates.astype("datetime64[D]"), dates.astype(MONTH)
     day_of_month = (days - months).astype(np.int64)
-    month_end = (days + 1).astype(MONTH) > months
+    month_end = (days + np.timedelta64(1, "D")).astype(MONTH) > months
     # A series from the 31st falls on the last day of each shorter month.
     usual = np.maximum.reduceat(day_of_month, offsets[:-1]).repeat(np.diff(offsets))
     month_steps = np.diff(months).astype(np.int64)[within]

@@ -128,7 +128,7 @@ def _checked(saved: Any, *kinds: Any) -> Any:
 
 def _encode_array(array: NDArray[Any], dtype: str, arrays: bytearray) -> dict[str, Any]:
     # The layout is kept, because BLAS sums in another order for the other one.
-    order: Any = "F" if np.isfortran(array) else "C"
+    order: Any = "F" if array.flags.fnc else "C"
     saved = {"dtype": dtype, "shape": list(array.shape), "order": order, "start": len(arrays)}
     arrays += array.astype(dtype, casting="same_kind").tobytes(order)
     return saved

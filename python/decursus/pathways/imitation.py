@@ -30,9 +30,11 @@ def imitate(group: Group, labels: Ints, settings: Settings) -> ScreenedRule:
     for done in range(_ROUNDS):
         embeddings += embed(group, roles, replace(settings, seed=settings.seed + 10 * done), None)
         points = side_by_side(embeddings)
+        # Heavy weights weaken the penalty, whose own argument differs between versions.
+        weights = np.full(len(points), 10_000.0 if done else 100.0)
         # Its advice, on many classes or on iterations, is for us: the agreement is what counts.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            model = LogisticRegression(C=10_000 if done else 100, max_iter=1000).fit(points, labels)
+            model = LogisticRegression(max_iter=1000).fit(points, labels, weights)
         if model.score(points, labels, group.patients) >= _FAITHFUL:
             break
     slopes, intercepts = model.coef_.T, model.intercept_

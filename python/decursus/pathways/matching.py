@@ -122,7 +122,10 @@ class Matching:
     def costs_at(self, steps: Ints) -> Floats:
         """Return each matched event's cost at these steps: a guide, since the kernel judges."""
         metric, sequences = self.group.metric, self.group.sequences
-        times, codes = np.append(self.centre.times, np.inf), np.append(self.centre.codes, -1)
+        times, codes = (
+            np.append(self.centre.times, np.inf),
+            np.append(self.centre.codes, np.int32(-1)),
+        )
         delays = (sequences.times[self.row] - times[steps]) / metric.scale
         differs = sequences.codes[self.row] != codes[steps]
         return np.sqrt(delays**2 + 2 * metric.weight_of_types * differs)
