@@ -8,7 +8,7 @@ PACKAGE = Path(decursus.__file__).parent
 LAYERS = [
     {"errors", "_arrays"},
     {"_parallel", "_core"},
-    {"data"},
+    {"data", "_estimator"},
     {"io", "datasets", "pathways", "phenotypes"},
     {"models", "report"},
     {"outputs", "plot"},

@@ -156,14 +156,14 @@ def _on_threads(
 def _on_cluster(
     work: Callable[[Block], Result], tasks: Sequence[Block], client: Any
 ) -> Generator[Result]:
-    payload = _without_client(work)
+    payload = without_client(work)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # Its advice is to scatter.
         # A task rather than scattered data, which Dask could not make again if its worker died.
         shipped = client.submit(bytes, payload, key=f"decursus-{uuid.uuid4().hex}")
 
     def submit(task: Block) -> Any:
-        return client.submit(_run_task, shipped, _without_client(task), pure=False)
+        return client.submit(_run_task, shipped, without_client(task), pure=False)
 
     try:
         # Asked anew for each task, since workers may join during a run.
@@ -177,7 +177,8 @@ def _on_cluster(
         shipped.release()  # A traceback would keep it, and its patients, on the workers.
 
 
-def _without_client(value: object) -> bytes:
+def without_client(value: object) -> bytes:
+    """Pickle a value, with one thread in the place of any Dask client."""
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):

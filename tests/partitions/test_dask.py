@@ -1,9 +1,11 @@
 import os
+import pickle
 import socket
 import time
 from functools import partial
 
 import pytest
+from sklearn.base import clone
 
 import decursus as dc
 from decursus._parallel import run_tasks
@@ -92,3 +94,12 @@ def test_a_scheduler_that_is_not_there(jobs, command, tmp_path, monkeypatch):
         done = command("cluster", "data", "--out", tmp_path, "--scheduler", address, *jobs)
     assert done.status == 2
     assert ("not both" if jobs else "No Dask scheduler answers") in done.err
+
+
+def test_a_clustering_with_a_client_can_be_cloned_and_pickled(client):
+    events, _ = dc.simulate_pathways(60)
+    model = dc.PathwayClustering(2, method="ward", n_jobs=client).fit(events)
+    assert clone(model).n_jobs is model.cut(3).n_jobs is client
+    copied = pickle.loads(pickle.dumps(model))
+    assert copied.n_jobs is None
+    assert (copied.cut(3).labels_ == model.cut(3).labels_).all()

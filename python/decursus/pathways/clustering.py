@@ -10,10 +10,11 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.exceptions import NotFittedError
 
 from decursus._arrays import Floats, Ints
+from decursus._estimator import Estimator
 from decursus._parallel import Jobs, one_blas_thread
 from decursus.data.events import Events
 from decursus.data.weights import checked_weights
@@ -42,7 +43,7 @@ METHODS: dict[str, type[Method]] = {
 LINEAR_METHODS = ("auto", "kmeans")
 
 
-class PathwayClustering(ClusterMixin, BaseEstimator):
+class PathwayClustering(ClusterMixin, Estimator):
     """Find the typical care pathways of a cohort.
 
     Parameters
@@ -121,7 +122,7 @@ class PathwayClustering(ClusterMixin, BaseEstimator):
         if not isinstance(n_clusters, Integral):
             raise InputError(f"A tree is cut into a whole number of clusters, not {n_clusters!r}.")
         check_count(n_clusters, len(self._fitting.group))
-        other = copy(self).set_params(n_clusters=n_clusters)
+        other = copy(self).set_params(n_clusters=n_clusters, n_jobs=self.n_jobs)
         other.selection_ = None
         return other._keep(self._fitting.outcome(tree.partition(n_clusters)))
 

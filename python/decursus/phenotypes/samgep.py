@@ -1,20 +1,19 @@
 """The estimator that dates a phenotype."""
 
 import warnings
-from copy import deepcopy
 from dataclasses import fields, replace
 from numbers import Integral
 from os import PathLike
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from decursus._arrays import Bools
-from decursus._parallel import Jobs, count_threads, is_cluster, one_blas_thread
+from decursus._estimator import Estimator
+from decursus._parallel import Jobs, count_threads, one_blas_thread
 from decursus.data.events import Events
 from decursus.data.labelling import as_onset
 from decursus.data.periods import Periods
@@ -32,7 +31,7 @@ from decursus.phenotypes.weighting import Sampling
 from decursus.phenotypes.wording import some_of
 
 
-class SAMGEP(BaseEstimator):
+class SAMGEP(Estimator):
     """Predict when each patient had a condition, from codes and a few labelled patients.
 
     After Ahuja et al. (2022), "A semi-supervised adaptive Markov Gaussian embedding process
@@ -274,12 +273,6 @@ class SAMGEP(BaseEstimator):
         return Predictions(self.model_.only(prediction), periods, wanted, use_labels, self.n_jobs)
 
     # A Dask client can be neither copied nor pickled: a clone shares it, and a pickle drops it.
-    def __sklearn_clone__(self) -> Self:
-        settings = self.get_params(deep=False)
-        return type(self)(**deepcopy(settings | {"n_jobs": None}) | {"n_jobs": self.n_jobs})
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | ({"n_jobs": None} if is_cluster(self.n_jobs) else {})
 
 
 def check_periods(periods: object) -> None:
