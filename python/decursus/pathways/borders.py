@@ -14,7 +14,7 @@ from decursus.pathways.valleys import has_valley
 # Effects, in standard deviations.
 _INVOLVED, _AGREEING, _STRONG, _SHARP = 0.5, 0.8, 1.4, 2.5
 # Differences in the mean count.
-_SAME_COUNT, _SEVERAL, _VISIT = 0.25, 1.5, 2.5
+_SAME_COUNT, _SEVERAL, _COURSE = 0.25, 1.5, 2.5
 # The share of all differences in count that go one way, where one cluster only has more.
 _NESTED = 0.8
 # Shares of patients who have a type.
@@ -78,8 +78,10 @@ class _Pair:
             found = self._by_amount()
         else:
             found = self._by_events_or_distances(remoteness)
-        lacks_a_visit = self.nested and -_VISIT < self.extra.sum() < 0
-        return min(found, Border.FAINT) if lacks_a_visit else found
+        # Fewer patients who only lack a few events may have missed a visit, or left early.
+        lacked = -self.extra[self.telling]
+        only_lacks = ((lacked >= _SAME_COUNT) & (lacked < _COURSE)).all()
+        return min(found, Border.FAINT) if only_lacks and self.telling.any() else found
 
     def _by_times(self, moved: Bools) -> Border:
         """Distances jump where two events swap or one comes a day later, but times need not."""
