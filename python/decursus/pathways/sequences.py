@@ -116,17 +116,6 @@ class Sequences:
         new[self.offsets] = True
         return self.only(new[:-1])
 
-    def thinned(self, most: int) -> Self:
-        """Cut longer sequences down to this many events, evenly within each type."""
-        lengths = self.lengths
-        kept = np.ones(len(self.times), dtype=bool)
-        for long in np.flatnonzero(lengths > most):
-            rows = np.arange(self.offsets[long], self.offsets[long + 1])
-            by_type = rows[np.argsort(self.codes[rows], kind="stable")]
-            kept[rows] = False
-            kept[by_type[np.arange(most) * len(rows) // most]] = True
-        return self.only(kept)
-
     def counts_of(self, codes: Codes) -> Floats:
         """Return how many events of each of these types each sequence has."""
         column = np.full(self.n_types, len(codes))
