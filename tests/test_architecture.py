@@ -33,7 +33,7 @@ def test_imports_point_one_way_and_take_no_private_names():
         if own in ("__init__", "__main__"):
             continue
         for part, name, function in imports(ast.parse(file.read_text(encoding="utf-8"))):
-            if part in (own, "__version__") or (part, function) == ("models", "save"):
+            if part == own or (part, function) == ("models", "save"):
                 continue
             assert LAYER_OF[part] < LAYER_OF[own], f"{file} imports {part}"
             assert not name.startswith("_"), f"{file} imports {name}"
