@@ -158,3 +158,12 @@ def test_saving_replaces_only_a_model_and_only_with_a_whole_one(tmp_path, monkey
     with pytest.raises(dc.InputError, match="No space"):
         model.save(old)
     assert {path.read_text() for path in tmp_path.iterdir()} == {"old", "id,time,event\n"}
+
+
+def test_a_heavy_patients_own_event_is_not_saved(tmp_path):
+    cohort = [[("A", 0), ("B", 10 + n)] for n in range(8)] + [[("C", 0), ("D", 50)]] * 30
+    cohort[0] = [("A", 0), ("B", 10.123), ("rare", 17.77)]
+    model = dc.PathwayClustering(2).fit(cohort, sample_weight=[10] + [1] * 37)
+    assert "rare" in set(model.pathways_["event"])
+    model.save(tmp_path / "model.decursus")
+    assert set(dc.load(tmp_path / "model.decursus").pathways_["event"]) == {"C", "D"}

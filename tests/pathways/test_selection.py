@@ -93,3 +93,21 @@ def test_an_early_burst_is_not_a_steady_course_cut_short():
         for least, end in [(3, 60), (8, 365)] * (PATIENTS // 2)
     ]
     assert chosen(cohort) == 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_chance_gaps_in_a_small_cohort_make_no_clusters(seed):
+    rng = np.random.default_rng(seed)
+    cohort = [
+        [(event, step * pace + rng.uniform(0, 4)) for step, event in enumerate(events)]
+        for events, pace in [("ABC", 10), ("ACD", 30)] * 20
+    ]
+    assert dc.PathwayClustering().fit(cohort).n_clusters_ == 2
+
+
+def test_patients_without_weight_do_not_sway_the_number():
+    two = [[("A", 0), ("B", 10 + n % 7)] for n in range(40)]
+    two += [[("C", 0), ("D", 50 + n % 5)] for n in range(40)]
+    others = [[("Q", n % 20), ("R", 100 + n)] for n in range(80)]
+    model = dc.PathwayClustering().fit(two + others, sample_weight=[1] * 80 + [0] * 80)
+    assert model.n_clusters_ == 2

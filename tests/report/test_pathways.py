@@ -204,3 +204,18 @@ def test_another_cohort_or_an_unfitted_model_is_refused(clustered):
         pathway_report(model, cohort.take(range(9)))
     with pytest.raises(InputError, match="Fit the model"):
         pathway_report(PathwayClustering(), cohort)
+
+
+@pytest.mark.parametrize(
+    ("weights", "expected"),
+    [
+        ([1] * 10 + [0] * 30, "over 50%"),
+        ([0.2] * 2 + [1] * 38, "over 87%"),
+        ([5] * 2 + [1] * 38, "over 75%"),
+    ],
+)
+def test_weights_do_not_tell_that_two_patients_lack_a_step(weights, expected):
+    most = [[("A", 0), ("B", 10 + n % 7)] + [("X", 30)] * (n >= 2) for n in range(40)]
+    cohort = Events.from_sequences(most + [OTHER] * 30)
+    model = PathwayClustering(2).fit(cohort, sample_weight=weights + [1] * 30)
+    assert step_table(Digest(model, cohort), 1).iloc[:, 1].tolist() == ["all", "all", expected]

@@ -28,7 +28,7 @@ def checked_weights(sample_weight: ArrayLike | None, ids: "pd.Index[Any]") -> Fl
     if not (usable := (weights >= 0) & (weights < 1e50)).all():
         first = int(usable.argmin())
         raise InputError(
-            f"The weight of patient {ids[first]} is missing, infinite or negative. "
+            f"The weight of patient {ids[first]} is missing, negative or above 1e50. "
             "Give each patient a finite weight of 0 or more."
         )
     if not weights.any():

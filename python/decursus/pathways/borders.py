@@ -43,8 +43,13 @@ def weakest_border(
         return Border.NONE
     weakest, timed = Border.CLEAR, ~np.isin(facts.types, scattered)
     for larger, smaller in combinations(np.argsort(-profiles.sizes, kind="stable").tolist(), 2):
-        pair = _Pair(profiles, group, larger, smaller)
-        if not (weakest := min(weakest, pair.border(remoteness[:, [larger, smaller]], timed))):
+        pair, own = _Pair(profiles, group, larger, smaller), remoteness[:, [larger, smaller]]
+        found = pair.border(own, timed)
+        if min(weakest, found) == Border.CLEAR:
+            # Few patients leave deep valleys by chance, which must not overrule merit.
+            sure = _Pair(profiles, group, larger, smaller, sure=True)
+            found = max(sure.border(own, timed), Border.FAINT)
+        if not (weakest := min(weakest, found)):
             break
     return weakest
 
@@ -52,8 +57,10 @@ def weakest_border(
 class _Pair:
     """Arrays by type have a row for the larger cluster and one for the smaller."""
 
-    def __init__(self, profiles: Profiles, group: Group, larger: int, smaller: int) -> None:
-        self.facts, self.group = profiles.facts, group
+    def __init__(
+        self, profiles: Profiles, group: Group, larger: int, smaller: int, sure: bool = False
+    ) -> None:
+        self.facts, self.group, self.sure = profiles.facts, group, sure
         self.in_larger, self.in_smaller = profiles.labels == larger, profiles.labels == smaller
         self.effects = profiles.effects(larger, smaller)
         self.involved, self.telling = self.effects > _INVOLVED, self.effects > TELLING
@@ -151,7 +158,9 @@ class _Pair:
     def _has_valley(self, values: Floats, shallow: bool = True) -> bool:
         rows = (self.in_larger | self.in_smaller) & np.isfinite(values[:, 0])
         weights, patients = self.group.weights[rows], self.group.patients[rows]
-        return has_valley(values[rows], self.in_smaller[rows], weights, patients, shallow)
+        return has_valley(
+            values[rows], self.in_smaller[rows], weights, patients, shallow, self.sure
+        )
 
 
 def _delays(times: Floats, tick: float, members: Bools) -> list[Floats]:

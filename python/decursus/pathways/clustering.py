@@ -67,8 +67,8 @@ class PathwayClustering(ClusterMixin, Estimator):
     clarity_ : By `id`, how clearly the patient belongs, from 1 down to 0 or less on a border.
     pathways_ : By `cluster`, the events of its average pathway; see `Average`.
     clusters_ : By `cluster`, its `patients`, weighted `share` and `pathway` in words, and whether
-        that is `private`: of fewer than 5 patients, or one patient's own sequence, with a step
-        that fewer than 5 match.
+        that is `private`: of fewer than 5 patients, or with a step that fewer than 5 match and
+        that makes it one patient's own sequence or stands on their weight.
     view_ : What set the clusters apart: "timing", "order", "both", or "repeats" alone.
     summary_ : The same in a sentence, with the time scales and the events whose times were
         ignored as random.

@@ -13,6 +13,7 @@ from decursus.pathways.quantiles import grouped_quantiles
 from decursus.pathways.sequences import Sequences
 
 _BLOCK_CELLS = 30_000_000
+_NO_WEIGHT = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +36,17 @@ class Group:
         distinct, which = distinct.take(order), np.argsort(order)[which]
         pooled = np.bincount(which, weights)
         # A patient without weight is still placed, but sways nothing.
-        pooled = np.maximum(pooled, 1e-15 * pooled.max())
+        pooled = np.maximum(pooled, _NO_WEIGHT * pooled.max())
         metric = metric.completed(distinct, weights=pooled)
         return cls(distinct, pooled, np.bincount(which), metric), which
 
     def __len__(self) -> int:
         return len(self.sequences)
+
+    @property
+    def weighed(self) -> Ints:
+        """`patients`, but 0 for a member without weight."""
+        return self.patients * (self.weights > 2 * _NO_WEIGHT * self.weights.max(initial=0))
 
     @cached_property
     def owners(self) -> Ints:

@@ -11,7 +11,7 @@ from decursus._parallel import run_blocks
 from decursus.pathways.averages import STEPS, describe_steps, mean_steps
 from decursus.pathways.descent import descend, medoid
 from decursus.pathways.landmarks import SMALLEST_SHOWN, is_someones_own
-from decursus.pathways.matching import Group
+from decursus.pathways.matching import Group, Matching
 from decursus.pathways.model import Centres
 from decursus.pathways.sequences import Sequences
 from decursus.pathways.settings import Settings
@@ -20,6 +20,7 @@ from decursus.pathways.wording import pathway_in_words
 
 _AVERAGED = 400
 _DESCRIBED = 20_000
+_PROMINENT = 0.25
 
 
 def portray(
@@ -53,9 +54,7 @@ def portray(
             steps[column] = [
                 float(f"{time:.12g}") for time in view.unwarped(steps[column].to_numpy())
             ]
-        # Even means of many patients can equal a short sequence by chance, which tells nothing.
-        thin = (matching.support(members.patients.astype(np.float64)) < SMALLEST_SHOWN).any()
-        return centre, steps, bool(thin and is_someones_own(centre, members)[0])
+        return centre, steps, _is_private(matching)
 
     numbers = pd.RangeIndex(1, count + 1, name="cluster")
     centres, steps, own = zip(
@@ -66,9 +65,23 @@ def portray(
         "patients": patients,
         "share": np.bincount(clusters, group.weights, count + 1)[1:] / group.weights.sum(),
         "pathway": [pathway_in_words(each) for each in steps],
-        "private": np.array(own) | (patients < SMALLEST_SHOWN),
+        "private": np.array(own)
+        | (np.bincount(clusters, group.weighed, count + 1)[1:] < SMALLEST_SHOWN),
     }
     pathways = pd.concat(steps, ignore_index=True).set_axis(
         numbers.repeat([len(each) for each in steps])
     )
     return Centres(view, Sequences.joined(centres)), pathways, pd.DataFrame(overview, index=numbers)
+
+
+def _is_private(matching: Matching) -> bool:
+    """Whether a step that few match makes the average someone's own, or stands on their weight."""
+    members = matching.group
+    patients = matching.support(members.weighed.astype(np.float64))
+    if not (thin := patients < SMALLEST_SHOWN).any():
+        return (
+            False  # Even means of many can equal a short sequence by chance, which tells nothing.
+        )
+    shares = matching.support(members.weights) / members.weights.sum()
+    lifted = shares > np.maximum(1.01 * patients / members.weighed.sum(), _PROMINENT)
+    return bool((thin & lifted).any() or is_someones_own(matching.centre, members)[0])

@@ -30,11 +30,11 @@ def choose_partition(method: Method, most: int) -> tuple[Partition, pd.DataFrame
     found = list(
         run_blocks(method.partition, counts, settings.n_jobs, "Trying numbers of clusters")
     )
+    patients = group.stands_for * (group.weighed > 0)
     sizes = [
-        np.sort(np.bincount(each.labels, group.stands_for))[::-1].round().astype(int)
-        for each in found
+        np.sort(np.bincount(each.labels, patients))[::-1].round().astype(int) for each in found
     ]
-    least = max(SMALLEST_SHOWN, _TINY_SHARE * group.stands_for.sum())
+    least = max(SMALLEST_SHOWN, _TINY_SHARE * patients.sum())
     scored = np.random.default_rng(settings.seed).permutation(len(group))[:_SCORED]
     sample, distances = group.take(scored), method.dissimilarities(scored)
     facts = facts_of(sample, method.ignored)
@@ -89,7 +89,7 @@ def _stabilities(method: Method, found: list[Partition]) -> Floats:
     size = int(np.clip(affordable, _RESAMPLED // 2, _RESAMPLED))
 
     def agreements(rng: np.random.Generator) -> list[float]:
-        drawn = rng.permutation(np.repeat(np.arange(len(group)), group.patients))
+        drawn = rng.permutation(np.repeat(np.arange(len(group)), group.weighed))
         drawn = drawn[: min(len(drawn) // 2 + 1, size)]
         members, which, patients = np.unique(drawn, return_inverse=True, return_counts=True)
         half = group.take(members)

@@ -12,11 +12,12 @@ _STANDARD_ERRORS = 3.0
 
 
 def has_valley(
-    values: Floats, in_second: Bools, weights: Floats, patients: Ints, shallow: bool
+    values: Floats, in_second: Bools, weights: Floats, patients: Ints, shallow: bool, sure: bool
 ) -> bool:
     """Whether the density dips between two clusters. Each member has a row of values.
 
-    They must not be fitted to the labels, since a fitted score can make a step of any cut.
+    They must not be fitted to the labels, since a fitted score can make a step of any cut. With
+    `sure`, even a deep valley must be beyond chance.
     """
     if in_second.all() or not in_second.any():
         return False
@@ -33,5 +34,6 @@ def has_valley(
     peaks = [density[: low + 1].argmax(), low + density[low:].argmax()]
     peak = peaks[density[peaks].argmin()]
     error = np.sqrt((kernels[peak] - kernels[low]) ** 2 @ (weights**2 / patients))
-    sure = shallow and density[peak] - density[low] > _STANDARD_ERRORS * error
-    return bool(density[low] <= (_SHALLOW if sure else _DEEP) * density[peak])
+    if density[peak] - density[low] > _STANDARD_ERRORS * error:
+        return bool(density[low] <= (_SHALLOW if shallow else _DEEP) * density[peak])
+    return not sure and bool(density[low] <= _DEEP * density[peak])

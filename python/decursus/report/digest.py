@@ -78,19 +78,30 @@ class Digest:
     def mixtures(self) -> pd.DataFrame:
         """The rows of `pathways_` that 5 or more patients stand behind, with `cluster` a column.
 
-        `share` is that of the cluster's patients who match the step with this very type.
+        `share` is that of the cluster's patients who match the step with this very type. It and
+        `support` are weighted; `counted_share` and `counted_support` are not.
         """
         table = self.model.pathways_.reset_index()
         table["leading"] = ~table.duplicated(["cluster", "step"])
         clusters, support = table["cluster"].to_numpy(), table["support"].to_numpy(copy=True)
-        keep, share = np.zeros(len(table), dtype=bool), np.zeros(len(table))
+        keep = np.zeros(len(table), dtype=bool)
+        share, counted_share, counted_support = np.zeros((3, len(table)))
         for cluster in self.clusters.index[~self.clusters["private"]]:
             if len(rows := np.flatnonzero(clusters == cluster)):
                 of_type, of_step = self._patients_behind(cluster, table.iloc[rows])
-                keep[rows], size = of_type >= SMALLEST_SHOWN, self.sizes[cluster]
-                share[rows] = blurred(support[rows] * of_type / np.maximum(of_step, 1), size)
-                support[rows] = blurred(support[rows], size)
-        table = table.assign(support=support, share=share)[keep]
+                keep[rows], size = of_type >= SMALLEST_SHOWN, len(self.counted[cluster])
+                counted, own = support[rows], of_type / np.maximum(of_step, 1)
+                if is_weighted(self.model):
+                    counted = of_step / len(self.members[cluster])
+                share[rows] = blurred(support[rows] * own, size, counted * own)
+                support[rows] = blurred(support[rows], size, counted)
+                counted_share[rows], counted_support[rows] = blurred([counted * own, counted], size)
+        table = table.assign(
+            support=support,
+            share=share,
+            counted_share=counted_share,
+            counted_support=counted_support,
+        )[keep]
         steps = [table["cluster"], table["step"]]
         table["probability"] /= table["probability"].groupby(steps).transform("sum")
         return table[table["leading"].groupby(steps).transform("any")]
@@ -103,6 +114,7 @@ class Digest:
         return steps.assign(
             event=steps["event"].where(typical, VARIOUS),
             support=steps["share"].where(typical, steps["support"]),
+            counted_support=steps["counted_share"].where(typical, steps["counted_support"]),
         )
 
     @cached_property
@@ -170,7 +182,7 @@ class Digest:
         who, where = np.divmod(pd.unique(owner * size + cells), size)
         patients, held = np.bincount(where, minlength=size), sums_by(where, weights[who], size)
         each = ratio(sums_by(cells, weights[owner], size), held)
-        heights = each * blurred(held / weights.sum(), len(members))
+        heights = each * blurred(held / weights.sum(), len(members), patients / len(members))
         return edges, np.where(patients >= SMALLEST_SHOWN, heights, 0).reshape(shape)
 
 

@@ -58,9 +58,18 @@ def is_nearly_all(shares: ArrayLike, patients: int) -> Bools:
     return is_small(rest) | ((rest == 0) & (patients < 2 * SMALLEST_SHOWN))
 
 
-def blurred(shares: ArrayLike, patients: int) -> Floats:
-    """Return the shares to draw: one value stands for all that leave out from 1 to 4 patients."""
-    return np.where(is_nearly_all(shares, patients), 1 - _MOST_HIDDEN / 2 / patients, shares)
+def blurred(shares: ArrayLike, patients: int, counted: ArrayLike | None = None) -> Floats:
+    """Return the shares to draw: one value stands for all that leave out from 1 to 4 patients.
+
+    Weighted shares cannot tell how many that is, so they come with the `counted` ones.
+    """
+    hidden = is_nearly_all(shares if counted is None else counted, patients)
+    # Heavy patients can carry a share far from that value. It is then cut to a multiple of 5%.
+    far = np.asarray(shares) <= 1 - SMALLEST_SHOWN / patients
+    stand_in = np.where(
+        far, np.floor(np.multiply(shares, 20)) / 20, 1 - _MOST_HIDDEN / 2 / patients
+    )
+    return np.where(hidden, stand_in, shares)
 
 
 def percent(share: float) -> str:

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
 def step_table(digest: Digest, cluster: int) -> pd.DataFrame:
     """Return the steps of one average."""
-    size, unit = digest.sizes[cluster], digest.cohort.time_unit
+    size, unit = len(digest.counted[cluster]), digest.cohort.time_unit
     steps: Any = digest.steps[digest.steps["cluster"] == cluster]
     rows = [
         (
             step.event,
-            share_in_words(as_stated(round(step.support * size), size), size, step.support),
+            share_in_words(as_stated(round(step.counted_support * size), size), size, step.support),
             duration_in_words(step.time, unit),
             " to ".join(duration_in_words(t, unit) for t in (step.time_q25, step.time_q75)),
         )
