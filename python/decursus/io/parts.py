@@ -79,6 +79,8 @@ def frame_part(frame: Any, name: str) -> Part:
 
 
 def _as_arrow(frame: Any) -> pa.Table:
+    if isinstance(frame, pa.Table):
+        return frame  # pyarrow 19 crashes when it streams some of its own types.
     if type(frame).__name__ == "LazyFrame":
         frame = frame.collect()
     if hasattr(frame, "__arrow_c_stream__"):
