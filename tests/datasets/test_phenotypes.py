@@ -24,7 +24,7 @@ def test_cohorts_are_learnable_but_not_trivial(distribution):
     assert tuple(embeddings.index) == periods.features
     counts = np.expm1(periods.values.data)
     np.testing.assert_allclose(counts, counts.round())
-    model = LogisticRegression(C=0.05).fit(periods.values[known], truth[known])
+    model = LogisticRegression().fit(periods.values[known], truth[known], sample_weight=0.05)
     assert 0.65 < auc(truth[~known], model.decision_function(periods.values[~known])) < 0.92
 
 

@@ -52,7 +52,7 @@ def test_the_penalty_drops_noise_first_and_keeps_the_anchor(criterion):
 def test_both_regressions_agree_with_scikit_learn(rows):
     values, cases = rows
     weights = np.linspace(0.5, 1.5, len(cases))
-    peer = LogisticRegression(C=0.04, tol=1e-9).fit(values, cases, sample_weight=weights).coef_[0]
+    peer = LogisticRegression(tol=1e-9).fit(values, cases, sample_weight=0.04 * weights).coef_[0]
     design = np.column_stack([values, np.ones(len(cases))])
     small = fit_logistic(design, weights * cases, weights, np.array([25] * 8 + [1e-9]))
     assert_allclose(small[:-1], peer, atol=1e-3)
