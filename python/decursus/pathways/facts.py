@@ -6,7 +6,8 @@ import numpy as np
 
 from decursus._arrays import Codes, Floats, Ints
 from decursus.pathways.matching import Group
-from decursus.pathways.quantiles import grouped_quantiles
+from decursus.pathways.quantiles import grouped_quantiles, order_by_group, weighted_quantiles
+from decursus.pathways.weighted import ratio
 
 _MOST_TYPES = 160
 _FEWEST_TICKS = 5
@@ -63,18 +64,17 @@ def facts_of(group: Group, ignored: Codes = NO_CODES) -> Facts:
     )
     levels = tuple(np.linspace(0, 1, SLICES + 1))
     cuts = np.array(grouped_quantiles(columns, len(types), times, weights, levels))
-    start, end = grouped_quantiles(np.zeros_like(columns), 1, times, weights, (0.1, 0.9))
+    start, end = weighted_quantiles(times, weights, (0.1, 0.9))
     ticks = _ticks(columns, times, len(types))
     # A type comes once a day at most, so many events in few days cannot vary as freely.
     free = 1 - (counts - 1) * ticks / np.maximum(cuts[-1] - cuts[0], ticks + 1e-99)
     timing = sums / np.sqrt(np.maximum(counts, 1) * free.clip(0.25, 1))
-    totals = np.bincount(cells, times, counts.size).reshape(counts.shape)
-    means = totals / np.where(counts > 0, counts, np.nan)
+    means = ratio(np.bincount(cells, times, counts.size).reshape(counts.shape), counts)
     last = np.append(-1e300, times)[group.sequences.offsets[1:] * (group.sequences.lengths > 0)]
     ends = _ranks(np.zeros(len(group), np.int64), last, group.weights)
     pauses = np.diff(times)[(np.diff(group.owners) == 0) & (np.diff(times) > 0)]
     pause = float(np.median(pauses)) if len(pauses) else 0.0
-    return Facts(types, counts, means, timing, ends, cuts, float((end - start)[0]), pause, ticks)
+    return Facts(types, counts, means, timing, ends, cuts, float(end - start), pause, ticks)
 
 
 def _ticks(columns: Ints, times: Floats, count: int) -> Floats:
@@ -90,8 +90,7 @@ def _ticks(columns: Ints, times: Floats, count: int) -> Floats:
 
 def _ranks(columns: Ints, times: Floats, weights: Floats) -> Floats:
     """Return each time's weighted mid-rank, which within a column spans a length of 1."""
-    order = np.argsort(times)
-    order = order[np.argsort(columns[order].astype(np.uint8), kind="stable")]
+    order = order_by_group(columns, _MOST_TYPES, times)
     new = (np.diff(times[order], prepend=np.nan) != 0) | (np.diff(columns[order], prepend=-1) != 0)
     tie = np.cumsum(new) - 1
     tied = np.bincount(tie, (weights / np.bincount(columns, weights)[columns])[order])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from decursus._arrays import Floats
 from decursus.data.weights import checked_weights
-from decursus.pathways.quantiles import grouped_quantiles
+from decursus.pathways.quantiles import weighted_quantiles
 
 
 def relative_weights(sample_weight: ArrayLike | None, ids: "pd.Index[Any]") -> Floats:
@@ -23,8 +23,7 @@ def quantiles(values: Floats, weights: Floats, levels: Sequence[float]) -> Float
     """Return NumPy's quantiles or, under unequal weights, those of the weighted values."""
     if len(values) and weights.min() == weights.max():
         return np.quantile(values, levels)
-    together = np.zeros(len(values), np.int64)
-    return np.concatenate(grouped_quantiles(together, 1, values, weights, tuple(levels)))
+    return weighted_quantiles(values, weights, tuple(levels))
 
 
 def ratio(part: ArrayLike, whole: ArrayLike) -> Floats:
