@@ -1,6 +1,7 @@
 """Numbers, times and lists as a reader would write them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 
 import numpy as np
 
@@ -28,6 +29,12 @@ def p_value(p: float) -> str:
 def with_range(middle: float, low: float, high: float, style: str = ".2f") -> str:
     """Return an estimate with its interval, or a median with its quartiles."""
     return f"{middle:{style}} ({low:{style}} to {high:{style}})"
+
+
+def listed(names: Collection[object], most: int = 5, quoted: bool = False) -> str:
+    """Return the first few names, and how many more there are."""
+    shown = ", ".join(f"'{name}'" if quoted else str(name) for name in islice(names, most))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def and_list(names: Iterable[str]) -> str:

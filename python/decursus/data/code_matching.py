@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from decursus._arrays import Bools
+from decursus._wording import listed
 from decursus.errors import InputError
 
 # A vocabulary's name may come first, as in DIAGNOSIS//ICD//10//C501.
@@ -78,16 +79,11 @@ def require_match(types: Sequence[str], patterns: Sequence[str], purpose: str) -
     name = next(iter(miscased or patterns), "")
     close = [by_case[key] for key in get_close_matches(name.casefold(), by_case, 3)]
     hint = "Did you mean" if close else "The types include"
-    shown = ", ".join(map(repr, close or sorted(types)[:8]))
+    shown = listed(close or sorted(types), 8, quoted=True)
     raise InputError(
         f"No event is of the type {name!r}, given {purpose}. {hint} {shown}{'?' if close else '.'} "
         "End a name with * to match a prefix."
     )
-
-
-def listed(patterns: Sequence[str]) -> str:
-    """Return a short list for the attrition table."""
-    return ", ".join(patterns[:5]) + (" and others" if len(patterns) > 5 else "")
 
 
 def spellings(pattern: str) -> list[str]:

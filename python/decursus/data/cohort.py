@@ -13,6 +13,7 @@ import pandas as pd
 
 from decursus._arrays import Ints
 from decursus._privacy import is_small
+from decursus._wording import listed
 from decursus.data import clock
 from decursus.data.code_matching import (
     Patterns,
@@ -20,7 +21,6 @@ from decursus.data.code_matching import (
     as_patterns,
     expanded,
     have_dots,
-    listed,
     look_up,
     require_match,
     spelt_out,

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from decursus._arrays import Bools, Ints, offsets_of, owners
+from decursus._wording import listed
 from decursus.data import clock
 from decursus.data import follow_up as observation
-from decursus.data.code_matching import listed, look_up, matches, spellings, truncated
+from decursus.data.code_matching import look_up, matches, spellings, truncated
 from decursus.data.demographics import meets_own
 from decursus.data.eras import make_eras
 from decursus.data.follow_up import ByPatient
@@ -140,7 +141,7 @@ def _named(patterns: list[str]) -> str:
     first: dict[str, str] = {}
     for pattern in patterns:
         first.setdefault(min(spellings(pattern)), pattern)
-    return listed(list(first.values()))
+    return listed(first.values())
 
 
 def _required(table: Any, what: str, flag: str) -> Any:

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from decursus._arrays import Bools, Floats, Ints, owners
+from decursus._wording import listed
 from decursus.data import clock
 from decursus.data.ids import match_ids
 from decursus.data.observed import Observed, day_end, day_start, stretch_reaching
@@ -264,7 +265,7 @@ def meets(ids: "pd.Index[Any]", covariates: pd.DataFrame, condition: str) -> Boo
     """Return which patients meet a condition. A blank, or the lack of a row, meets none."""
     name, comparison, text = parse_condition(condition)
     if name not in covariates:
-        names = ", ".join(map(repr, covariates.columns[:12]))
+        names = listed(covariates.columns, 12, quoted=True)
         raise InputError(f"The covariates have no column {name!r} for {condition!r}, only {names}.")
     if covariates.index.has_duplicates:
         repeated = covariates.index[covariates.index.duplicated()][0]
@@ -300,7 +301,7 @@ def _levels(column: "pd.Series[Any]", comparison: str, text: str, condition: str
     levels = [text] if text in known else [part.strip() for part in text.split(",")]
     if comparison in _ORDERS or not set(levels) <= set(known):
         raise InputError(
-            f"In {condition!r}, the column holds the levels {', '.join(map(repr, known[:12]))}. "
+            f"In {condition!r}, the column holds the levels {listed(known, 12, quoted=True)}. "
             "After = or !=, name one of them, or several with commas between."
         )
     return levels

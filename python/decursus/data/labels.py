@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from decursus._arrays import Bools, Floats, Ints, owners, runs_from
+from decursus._wording import listed
 from decursus.data.clock import moments
 from decursus.data.ids import match_ids, merge_ids
 from decursus.data.notes import Note, counted
@@ -124,9 +125,7 @@ class Labels:
 
 def name_patients(ids: "pd.Index[Any]") -> str:
     """Return "patient 4" or "patients 4, 7, 9, 12, 15 and 20 more"."""
-    shown = ", ".join(map(str, ids[:5]))
-    more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
-    return f"patient{'s' * (len(ids) > 1)} {shown}{more}"
+    return f"patient{'s' * (len(ids) > 1)} {listed(ids)}"
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
+from decursus._wording import listed
+
 
 class Note(str):
     """A sentence that keeps the facts it was made from.
@@ -30,8 +32,7 @@ class Note(str):
 
 
 def _worded(template: str, count: str, names: tuple[str, ...]) -> str:
-    listed = ", ".join(names[:5]) + " and others" * (len(names) > 5)
-    return template.format(count=count, names=listed, kinds=f"{len(names):,}")
+    return template.format(count=count, names=listed(names), kinds=f"{len(names):,}")
 
 
 def counted(template: str, number: Any, names: Iterable[str] = ()) -> tuple[Note, ...]:

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from decursus._arrays import Codes
+from decursus._wording import listed
 from decursus.data.clock import DATE, DAY
-from decursus.data.code_matching import listed
 from decursus.errors import InputError, MissingColumn
 from decursus.io import ledger
 from decursus.io.columns import NO_ID, Column, is_missing, matching

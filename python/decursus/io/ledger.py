@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-_MOST_NAMED = 12
+from decursus._wording import listed
 
 
 @dataclass
@@ -20,9 +20,7 @@ class Ledger:
         for source in dict.fromkeys(sources):
             yield from (f"{source}: {text}" for name, text in self.remarks if name == source)
             if names := self.unused.get(source):
-                more = len(names) - _MOST_NAMED
-                shown = ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
-                yield f"{source}: columns not used: {shown}."
+                yield f"{source}: columns not used: {listed(names, 12)}."
 
 
 _current: ContextVar[Ledger | None] = ContextVar("ledger", default=None)

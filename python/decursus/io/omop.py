@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from decursus._arrays import Ints
-from decursus.data.code_matching import listed
+from decursus._wording import listed
 from decursus.data.demographics import with_demographics
 from decursus.data.events import Events
 from decursus.data.follow_up import with_observation

@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from decursus._arrays import Bools, Ints, owners
+from decursus._wording import listed
 from decursus.data.binning import NEW_TYPES, NO_START, bin_partition, not_features
 from decursus.data.clock import DATE, DAY
-from decursus.data.code_matching import are_named, listed, require_match, spelt_out
+from decursus.data.code_matching import are_named, require_match, spelt_out
 from decursus.data.cohort import (
     TABLES,
     CohortDefinition,

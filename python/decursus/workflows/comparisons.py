@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from decursus.data.code_matching import listed
+from decursus._wording import listed
 from decursus.data.events import Events
 from decursus.data.follow_up import last_observed
 from decursus.data.ids import match_ids
@@ -64,7 +64,7 @@ class Comparisons:
             if lacking := [name for name in names if name not in known]:
                 raise InputError(
                     f"There is no column {lacking[0]!r} to adjust for, only "
-                    f"{listed([*map(str, known)]) or 'none'}. Give it in a table with --covariates."
+                    f"{listed(known) or 'none'}. Give it in a table with --covariates."
                 )
             settings["adjust"] = pd.DataFrame({name: known[name] for name in names})
         if self.event:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from decursus._arrays import Ints
 from decursus._parallel import Jobs
+from decursus._wording import listed
 from decursus.data.code_matching import respelt
 from decursus.data.cohort import TABLES, by_id
 from decursus.data.events import Events
@@ -42,7 +43,6 @@ from decursus.pathways.assign import PathwayModel
 from decursus.pathways.clustering import PathwayClustering
 from decursus.phenotypes.curves import Groups, UnknownEndError, cohort_curves
 from decursus.phenotypes.drift import check_drift, summarise_features
-from decursus.phenotypes.inputs import some_of
 from decursus.phenotypes.samgep import SAMGEP, drift_of, model_for, recalibrated_to, site_of
 from decursus.phenotypes.training import seed_of
 from decursus.phenotypes.transport import UntestableError
@@ -339,7 +339,7 @@ def _predict(
         if not fitted.allow_drift:
             check_drift(drift)
         if len(moved := drift.index[drift["finding"] != "none"]):
-            remarks.append(f"These features differ markedly from the fit's: {some_of(moved)}.")
+            remarks.append(f"These features differ markedly from the fit's: {listed(moved)}.")
     if not (past_only or model.unvalidated):
         try:
             results["curves.csv"] = curves = cohort_curves((s.sums for s in shares), model.onset)
