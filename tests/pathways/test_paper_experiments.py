@@ -1,4 +1,4 @@
-"""Section 6 of the paper, as docs/paper-experiments.md tells it."""
+"""Section 6 of the paper, as docs/methods-pathways.md tells it."""
 
 import math
 
