@@ -23,11 +23,15 @@ def seconds(
     return min(times)
 
 
-def _with_peak(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    result = work(*arguments)
+def peak_memory() -> float:
+    """Return the most memory that this Linux process has held, in GB."""
     # Not getrusage: its peak survives exec, so it would start from the parent's.
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return result, int(status["VmHWM"].split()[0]) * 1024 / 1e9
+    return int(status["VmHWM"].split()[0]) * 1024 / 1e9
+
+
+def _with_peak(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    return work(*arguments), peak_memory()
 
 
 def in_fresh_process(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

@@ -6,6 +6,7 @@ PYTHON belongs to an environment that has Sequenzo. Times are CPU seconds on one
 """
 
 import argparse
+import ctypes
 import os
 import runpy
 import subprocess
@@ -16,12 +17,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.cluster.hierarchy import linkage
 from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 import decursus as dc
-from harness import check, finish, in_fresh_process, seconds
+from harness import check, finish, in_fresh_process, peak_memory, seconds
 
 HERE = Path(__file__).parent
 SEEDS = range(3)
@@ -109,13 +111,13 @@ def synthea(given):
     check("synthea_hypertension: patients counted otherwise", (expected - found).total(), most=0)
 
 
-def eras(_):
-    rng, patients, fills = np.random.default_rng(0), 250_000, 40
+def prescriptions(patients, fills=40):
+    rng = np.random.default_rng(0)
     days = rng.integers(0, 45, (patients, fills)).cumsum(axis=1).ravel()
     drugs = (rng.random((patients, fills)) < 0.1).cumsum(axis=1) + rng.integers(
         0, 2, (patients, fills)
     )
-    table = pd.DataFrame(
+    return pd.DataFrame(
         {
             "id": np.arange(patients).repeat(fills),
             "time": np.datetime64("2015-01-01") + days.astype("timedelta64[D]"),
@@ -123,8 +125,25 @@ def eras(_):
             "duration": rng.choice([30, 30, 90], patients * fills),
         }
     )
+
+
+def era_memory(patients):
+    """Return the bytes for each prescription by which eras raise a process's peak memory."""
+    events = dc.read_events(prescriptions(patients), duration="duration")
+    pa.default_memory_pool().release_unused()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from the present size.
+    before = peak_memory()
+    events.eras(30)
+    return (peak_memory() - before) * 1e9 / len(events.codes)
+
+
+def eras(_):
+    few, many = (in_fresh_process(era_memory, patients)[0] for patients in (25_000, 250_000))
+    check("10 million prescriptions: eras' memory, bytes a row", many)
+    check("10 million prescriptions: that over the same for 1 million", many / few, most=1.2)
     with tempfile.TemporaryDirectory() as folder:
-        table.to_parquet(file := Path(folder) / "fills.parquet")
+        prescriptions(250_000).to_parquet(file := Path(folder) / "fills.parquet")
         reading = cpu(lambda: dc.read_events(file, duration="duration"), 2)
         events = dc.read_events(file, duration="duration")
     check("10 million prescriptions: reading Parquet, seconds", reading)

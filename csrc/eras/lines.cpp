@@ -59,20 +59,47 @@ int32_t LineFinder::code_of_active() {
   return found->second;
 }
 
+// Supplies seldom start or run out on one day, so a brief part of a combination is no new line.
+bool LineFinder::absorbs(const Spell& line, const Spell& beside) const {
+  if (line.end != beside.start && beside.end != line.start) return false;
+  return line.code == beside.code ||
+         (beside.end - beside.start < min_overlap_ &&
+          std::ranges::includes(combinations_[line.code], combinations_[beside.code]));
+}
+
+// Gives each line what it absorbs of those that come after it in `lines_`, and reverses them.
+void LineFinder::absorb_remainders() {
+  size_t kept = 0;
+  for (const Spell line : lines_) {
+    if (kept && absorbs(lines_[kept - 1], line)) {
+      Spell& last = lines_[kept - 1];
+      last = {std::min(last.start, line.start), std::max(last.end, line.end), last.code};
+    } else {
+      lines_[kept++] = line;
+    }
+  }
+  lines_.resize(kept);
+  std::ranges::reverse(lines_);
+}
+
 void LineFinder::append_lines(const std::vector<Spell>& prescriptions, std::vector<Spell>& lines) {
   join_refills(prescriptions);
   drop_short_courses();
   cut_at_switches();
+  lines_.clear();
   double now = -HUGE_VAL;
   for (auto next = eras_.begin(); next != eras_.end() || !active_.empty();) {
     if (active_.empty()) now = next->start;
     for (; next != eras_.end() && next->start == now; ++next) active_.push_back(*next);
     double until = next == eras_.end() ? HUGE_VAL : next->start;
     for (const Spell& era : active_) until = std::min(until, era.end);
-    lines.push_back({now, until, code_of_active()});
+    lines_.push_back({now, until, code_of_active()});
     now = until;
     std::erase_if(active_, [&](const Spell& era) { return era.end <= now; });
   }
+  absorb_remainders();  // After a combination,
+  absorb_remainders();  // and before one.
+  lines.insert(lines.end(), lines_.begin(), lines_.end());
 }
 
 }  // namespace decursus

@@ -29,10 +29,12 @@ class LineFinder {
   void drop_short_courses();
   void cut_at_switches();
   int32_t code_of_active();
+  bool absorbs(const Spell& line, const Spell& beside) const;
+  void absorb_remainders();
 
   const double gap_, min_overlap_, shortest_;
   std::vector<int64_t> latest_era_;  // by drug; -1 between patients
-  std::vector<Spell> eras_, active_;
+  std::vector<Spell> eras_, active_, lines_;
   std::vector<int32_t> drugs_;
   std::map<std::vector<int32_t>, int32_t> codes_;
   std::vector<std::vector<int32_t>> combinations_;

@@ -29,6 +29,8 @@ def story(cohort):
         ("A0:100 B130:200 C231:inf", "A (switch) B (break) C (ongoing)"),
         ("B0:200 A170:400", "B (add-on) A+B (step-down) A (stop)"),
         ("A0:400 B100:110", "A (stop)"),
+        ("A0:402 B3:400", "A+B (stop)"),
+        ("A0:400 B0:200 C210:400", "A+B (switch) A+C (stop)"),
         ("A0:14 B0:14", "A+B (stop)"),
         ("A0:400 B0:200 C190:400", "A+B (switch) A+C (stop)"),
         ("A0:0 B0:0 A21:21 B21:21 X5", "A+B (stop)"),
@@ -64,6 +66,34 @@ def test_a_combined_pill_counts_as_its_drugs():
     spells = [("A", 0, 100), ("B+A", 90, 200), ("A", 200, 300), ("B", 200, 300), ("Na+", 400, 450)]
     lines = dc.Events.from_sequences([spells]).eras(30)[0]
     assert lines == [("A", 0, 90), ("A+B", 90, 300), ("Na+", 400, 450)]
+
+
+def test_a_combination_of_omop_concepts_is_its_drugs():
+    spells = [("Drug: A+B", 0, 100), ("Drug: A", 100, 200), ("Drug: B", 100, 200)]
+    assert dc.Events.from_sequences([spells]).eras(30)[0] == [("Drug: A+Drug: B", 0, 200)]
+
+
+def test_a_drug_that_nobody_has_stopped_is_asked_about():
+    events = cohort_of("X0 A0:inf B100 Y150", "X0 A0:50 B100")
+    with pytest.raises(dc.InputError, match=r"has an end: B, Y\..*--treatments"):
+        events.around("X", eras=30)
+    for treatments, first in [("", "A"), ("B", "A A+B"), ("*", "A A+B A+B+Y")]:
+        cohort = events.around("X", after=365, eras=30, treatments=treatments)
+        assert cohort[:1].lines()["event"].tolist() == first.split()
+        assert list(dc.apply_rules(events, cohort.rules)) == list(cohort)
+
+
+def test_lines_count_from_the_index():
+    assert story(cohort_of("A-300:-200 X0 B0:100").around("X", eras=30)) == "B (stop)"
+
+
+@pytest.mark.parametrize("scale", [[], ["--partitioned"]])
+def test_a_code_that_never_ends_lasts_like_its_group(command, tmp_path, scale):
+    rows = [(id, 0, "old", 100.0) if id < 6 else (id, 0, "new", None) for id in range(12)]
+    pd.DataFrame(rows, columns=["id", "time", "event", "end"]).to_parquet(tmp_path / "e.parquet")
+    options = ["--group", "old=A", "--group", "new=A", "--eras", 30, "--after", 365, "-k", 1]
+    command("cluster", tmp_path / "e.parquet", *options, *scale, "--out", tmp_path / "out")
+    assert pd.read_csv(tmp_path / "out" / "lines.csv")["end"].tolist() == [100] * 6 + [365] * 6
 
 
 def test_eras_are_made_before_the_window_cuts_them():
@@ -152,7 +182,7 @@ def test_the_command_tells_of_blanks_that_change_the_lines(command, tmp_path):
     options = ["--duration", "supply", "--eras", 30, "--index", "diagnosis", "-k", 1]
     said = command("cluster", source, *options, "--out", tmp_path / "out").out
     assert "in no line of treatment: B. " in said
-    assert "a blank duration is taken as still going on" in said
+    assert "a blank duration is taken as the patient's median" in said
 
 
 def test_a_line_from_the_start_of_the_window_starts_at_a_plain_zero():

@@ -39,7 +39,7 @@ def test_a_blank_end_goes_on_in_a_type_that_has_ends(blank):
 def test_ends_by_another_name_as_durations_or_not_at_all():
     expected = [10, -1, np.inf]
     assert column(read_events(SPELLS.rename(columns={"end": "to"}), end="to"), "end") == expected
-    assert column(read_events(SPELLS.assign(n=[10, None, None]), duration="n"), "end") == expected
+    assert column(read_events(SPELLS.assign(n=[10, None, 2]), duration="n"), "end") == [10, -1, 22]
     numbers = SPELLS.assign(time=[0, 4, 20], end=[10, None, None])
     assert column(read_events(numbers), "end") == expected
     assert (
@@ -47,6 +47,14 @@ def test_ends_by_another_name_as_durations_or_not_at_all():
         == expected
     )
     assert read_events(SPELLS, end="").ends is None
+
+
+def test_a_blank_duration_is_the_patients_usual_one():
+    fills = table("id,time,event,n;a,0,A,90;a,90,A,;a,180,A,10;a,190,A,90;a,0,B,7;b,0,A,")
+    ends = read_events(fills, duration="n").to_frame().query("event == 'A'")["end"]
+    assert ends.tolist() == [90, 180, 190, 280, 0]
+    dated = table("id,time,event,n;a,2021-03-01,A,90;b,2021-03-01,A,")
+    assert read_events(dated, duration="n").ends.tolist() == [90, 30]
 
 
 def test_an_end_takes_its_order_and_its_clock_from_the_start():

@@ -16,6 +16,15 @@ def eras(spells, gap):
     return found
 
 
+def absorb_remainders(taken, min_overlap, step):
+    """Give a brief part of a combination the drugs of the day before it, or of the day after."""
+    calendar = range(min(taken, default=0), max(taken, default=0) + 1)[::step]
+    for drugs, days in [(drugs, list(run)) for drugs, run in groupby(calendar, taken.get)]:
+        beside = taken.get(days[0] - step, set())
+        if drugs and len(days) < min_overlap and drugs < beside:
+            taken.update(dict.fromkeys(days, beside))
+
+
 def lines(spells, gap, min_overlap):
     every = eras(spells, gap)
     kept = [
@@ -29,6 +38,8 @@ def lines(spells, gap, min_overlap):
         switched = [other for other in later if len(days & other) < min_overlap]
         for day in days.difference(*switched):
             taken.setdefault(day, set()).add(drug)
+    for step in (1, -1):
+        absorb_remainders(taken, min_overlap, step)
     found = []
     calendar = range(min(taken, default=0), max(taken, default=0) + 1)
     for drugs, run in groupby(calendar, taken.get):

@@ -215,6 +215,10 @@ class CohortOptions(ReadOptions):
     min_overlap: Annotated[
         float | None, _cohort("The overlap that makes a combination A+B. Default: 30.", "D")
     ] = None
+    treatments: Annotated[
+        list[str] | None,
+        _cohort("A type with no end in any row that is a treatment; '' for none.", "EVENT"),
+    ] = None
     hierarchy: Annotated[Path | None, _cohort("A table with columns code and parent.", "FILE")] = (
         None
     )

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any
 
@@ -27,7 +28,7 @@ from decursus.data.code_matching import (
     truncated,
 )
 from decursus.data.cohort_rules import apply_rules, new_names, patients_per_type
-from decursus.data.eras import MIN_OVERLAP
+from decursus.data.eras import MIN_OVERLAP, in_no_line
 from decursus.data.follow_up import LIMITS, ByPatient, parse_condition
 from decursus.data.history import DEATHS, Rule, StepCount
 from decursus.data.ids import match_ids
@@ -71,6 +72,7 @@ class CohortDefinition:
     level: int | None = None
     eras: float | None = None
     min_overlap: float | None = None
+    treatments: Patterns | None = None
 
     @property
     def tables(self) -> dict[str, Any]:
@@ -116,6 +118,8 @@ class CohortDefinition:
         if self.hierarchy is not None or self.level is not None:
             rules.append(self._level(types))
             types = tuple(new_names(types, rules[-1]))
+        if self.eras is not None:
+            rules += self._lasting(events, types)
         at_index: list[Rule] = []
         for condition in [self.where] if isinstance(self.where, str) else self.where or ():
             # The source's own age is that at time 0.
@@ -132,7 +136,11 @@ class CohortDefinition:
                 raise InputError("A washout comes before an index. Give --index or --index-dates.")
             rules[-1]["washout"] = _number("The washout", self.washout, 0)
         rules += at_index
-        window = _window(events, self.before, self.after, self.index is not None)
+        # Lines of treatment are counted from the index.
+        from_index = self.before is None and self.eras is not None and self.index is not None
+        window = _window(
+            events, 0 if from_index else self.before, self.after, self.index is not None
+        )
         timed = (self.index, self.follow_up, self.observed, self.study_end, self.death)
         if window or any(each is not None for each in timed):
             rules.append({"step": "observed_only"})
@@ -174,10 +182,25 @@ class CohortDefinition:
             )
         return rule
 
+    def _lasting(self, events: Timelines, names: Sequence[str]) -> list[Rule]:
+        """Return the rule by which codes that never end are treatments. `names` are their groups.
+
+        They are the `treatments`, and the codes that share a group with one that has ends.
+        """
+        ends = np.isin(events.types, events.reading.get("kinds", {}).get("spells", []))
+        chosen = [] if self.treatments is None else spelt_out(self.treatments, names)
+        if chosen := [name for name in chosen if name]:
+            require_match(names, chosen, "as treatments")
+        if tuple(names) != events.types:
+            chosen += sorted(set(compress(names, ends)))
+        by_event = self.index is not None and "index_dates" not in self.tables
+        index = spelt_out(self.index, names) if by_event else []
+        return [{"step": "lasting", "types": chosen, "index": index}] if chosen else []
+
     def _eras(self) -> list[Rule]:
         if self.eras is None:
-            if self.min_overlap is not None:
-                raise InputError("A least overlap is for eras. Give --eras too (eras= in Python).")
+            if self.min_overlap is not None or self.treatments is not None:
+                raise InputError("--min-overlap and --treatments need --eras (eras= in Python).")
             return []
         if self.min_patients is not None:
             raise InputError(
@@ -221,8 +244,17 @@ def build_cohort(events: AnyEvents, definition: CohortDefinition) -> AnyEvents:
     for name, table in definition.tables.items():
         require_ids(events, name, table)
     if rules := definition.rules(events):
+        asks = definition.eras is not None and definition.treatments is None
+        # Where a blank end can mean "still going on", a new drug looks just like a point event.
+        asks = asks and events.ends is not None and bool(np.isinf(events.ends).any())
         events = apply_rules(events, rules, **definition.tables)
         require_patients(events.history.counts)
+        if asks and (unsure := in_no_line(events)):
+            raise InputError(
+                f"No row of these types has an end: {listed(sorted(unsure))}. If they are "
+                "treatments that nobody has stopped yet, name them with --treatments, or give '*' "
+                "for all. If they are point events, give --treatments '' (treatments= in Python)."
+            )
     if definition.min_patients is None:
         return events
     rule = rare_rule(events.types, patients_per_type(events), len(events), definition.min_patients)

@@ -15,7 +15,7 @@ from decursus.data import clock
 from decursus.data import follow_up as observation
 from decursus.data.code_matching import look_up, matches, spellings, truncated
 from decursus.data.demographics import meets_own
-from decursus.data.eras import make_eras
+from decursus.data.eras import made_lasting, make_eras
 from decursus.data.follow_up import ByPatient
 from decursus.data.history import Rule, StepCount
 from decursus.data.ids import like_ids, match_ids
@@ -431,5 +431,6 @@ _STEPS: dict[str, Callable[..., tuple[Any, str | None]]] = {
     "follow_up": _follow_up,
     "group": _group,
     "keep": _keep,
+    "lasting": made_lasting,
     "window": _window,
 }

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ from numpy.typing import NDArray
 from decursus._arrays import Bools, Codes, Floats, Ints, offsets_of, owners, take_runs
 from decursus._core import eras as kernel
 from decursus.data import clock
+from decursus.data.code_matching import matches
 from decursus.data.follow_up import ended_in_death
 from decursus.data.history import Rule
 from decursus.data.ordering import sort_rows
 from decursus.data.precision import cut_to_days
-from decursus.data.timelines import Timelines, keep_rows, take_rows
+from decursus.data.timelines import Timelines, death_types, keep_rows, take_rows
 from decursus.errors import InputError
 
 MIN_OVERLAP = 30.0
+USUAL_SUPPLY = 30.0
+"""The days of a written prescription that has no end, by the convention of OHDSI."""
 ENDINGS = ("add-on", "switch", "step-down", "break", "stop", "ongoing", "death")
 _ADD_ON, _SWITCH, _STEP_DOWN, _BREAK, _STOP, _ONGOING, _DEATH = range(len(ENDINGS))
 _MOST_COMBINATIONS = 200_000
@@ -27,13 +31,41 @@ _JOINER = re.compile(r"(?<=[^\s+])\+(?=\w)")
 
 
 def drugs_in(name: str) -> list[str]:
-    """Return the parts of a combination such as "A+B", or else the name alone."""
-    return _JOINER.split(name)
+    """Return the parts of a combination such as "A+B", or else the name alone.
+
+    OMOP's "Drug: A+B" is "Drug: A" and "Drug: B".
+    """
+    first, *others = _JOINER.split(name)
+    domain = first[: first.index(": ") + 2] if ": " in first else ""
+    return [first, *(each if ": " in each else domain + each for each in others)]
 
 
 def era_rule(events: Timelines) -> Rule | None:
     """Return the rule by which these spells became lines of treatment, if they did."""
     return next((rule for rule in reversed(events.rules) if rule["step"] == "eras"), None)
+
+
+def made_lasting(events: Timelines, types: list[str], index: list[str]) -> tuple[Timelines, None]:
+    """Take the point events of these types for treatments whose end is blank."""
+    if events.ends is None:
+        return events, None
+    length = USUAL_SUPPLY * events.dated if events.reading.get("duration") else np.inf
+    if "tables" in events.reading:
+        length = 0  # OMOP's points, such as procedures, are given once.
+    # A pattern such as * takes neither death nor the index.
+    chosen = matches(events.types, types) & ~(death_types(events) | matches(events.types, index))
+    blank = np.isnan(events.ends) & (chosen | np.isin(events.types, types))[events.codes]
+    return replace(events, ends=np.where(blank, events.times + length, events.ends)), None
+
+
+def in_no_line(cohort: Timelines) -> frozenset[str]:
+    """Return the types of the point events beside the lines, but for death and the index."""
+    if cohort.ends is None or not era_rule(cohort):
+        return frozenset()
+    index = [name for rule in cohort.rules for name in rule.get("index") or ()]
+    points = np.bincount(cohort.codes[np.isnan(cohort.ends)], minlength=len(cohort.types)) > 0
+    points &= ~(death_types(cohort) | matches(cohort.types, index))
+    return frozenset(compress(cohort.types, points))
 
 
 def make_eras(events: Timelines, gap: float, min_overlap: float) -> tuple[Timelines, str]:

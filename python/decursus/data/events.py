@@ -114,7 +114,9 @@ class Events(Timelines):
             keep, drop : str or list of str
                 As for the methods of those names.
             eras, min_overlap : float
-                As for `eras`, whose `gap` is the first.
+                As for `eras`, whose `gap` is the first. With an index, `before` is 0 by default.
+            treatments : str or list of str
+                With `eras`, the types that are treatments though no row of theirs has an end.
             complete_only : bool
                 Leave out the patients who were observed for only a part of the window.
             first_only : str or list of str

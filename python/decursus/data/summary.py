@@ -1,21 +1,18 @@
 """What a cohort holds: counts that add up over partitions, and a summary in words."""
 
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from decursus.data.clock import DAY
-from decursus.data.code_matching import matches
 from decursus.data.cohort_rules import patients_per_type
-from decursus.data.eras import ENDINGS, era_rule, how_lines_end
+from decursus.data.eras import ENDINGS, era_rule, how_lines_end, in_no_line
 from decursus.data.events import Events
 from decursus.data.history import History, StepCount, added_counts
 from decursus.data.notes import Note, counted
 from decursus.data.ordering import follows
-from decursus.data.timelines import death_types
 
 
 def type_counts(events: Events) -> pd.DataFrame:
@@ -85,15 +82,6 @@ def _spell_facts(events: Events) -> dict[str, str]:
     return facts
 
 
-def _unlined(cohort: Events) -> frozenset[str]:
-    if cohort.ends is None or not era_rule(cohort):
-        return frozenset()
-    index = [name for rule in cohort.rules for name in rule.get("index") or ()]
-    points = np.bincount(cohort.codes[np.isnan(cohort.ends)], minlength=len(cohort.types)) > 0
-    points &= ~(death_types(cohort) | matches(cohort.types, index))
-    return frozenset(compress(cohort.types, points))
-
-
 def _spread(values: Any) -> str:
     median, low, high = (_number(f(values)) for f in (np.median, np.min, np.max))
     return f"median {median}, from {low} to {high}"
@@ -125,7 +113,7 @@ class CohortCounts:
     def of(cls, cohort: Events) -> Self:
         """Count a cohort."""
         counts = cohort.history.reaching(len(cohort), len(cohort.codes)).counts
-        return cls(counts, type_counts(cohort), int(cohort.incomplete.sum()), _unlined(cohort))
+        return cls(counts, type_counts(cohort), int(cohort.incomplete.sum()), in_no_line(cohort))
 
     def __add__(self, other: "CohortCounts") -> "CohortCounts":
         types = pd.concat([each.types for each in (self, other) if len(each.types)] or [self.types])
@@ -138,10 +126,10 @@ class CohortCounts:
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        """A drug that nobody has stopped yet looks like a point event, so the user is told."""
+        """Which types are in no line of treatment."""
         template = (
-            "Rows whose code never has an end are point events, and in no line of treatment: "
-            "{names}. If one is a treatment that is still going on, give it a far end."
+            "These types have no end, and are in no line of treatment: {names}. "
+            "To count one as a treatment, name it with --treatments."
         )
         return counted(template, len(self.unlined), sorted(self.unlined))
 

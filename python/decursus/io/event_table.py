@@ -19,6 +19,7 @@ from decursus._arrays import Bools, Codes, Floats
 from decursus._privacy import SMALLEST_SHOWN
 from decursus.data import clock
 from decursus.data.code_matching import listed
+from decursus.data.eras import USUAL_SUPPLY
 from decursus.data.events import Events
 from decursus.data.history import History, StepCount
 from decursus.io import ledger
@@ -61,10 +62,11 @@ def events_of(
     ends, (values, units) = _ends(table, times), _values(table)
     settled = "known end" in table
     if ends is not None and not settled:
+        early = ends < times
         (table.columns.get("end") or table["duration"]).refuse(
-            ends < times,
-            "{} puts the end before the start. Correct it, or leave such rows out with "
-            f"{option('skip_invalid')}.",
+            early,
+            f"{{}} puts the end before the start ({early.sum():,} of {len(early):,} rows do). "
+            f"Correct them, or add {option('skip_invalid')} to leave them out and count them.",
         )
 
     usage = _usage(
@@ -74,9 +76,10 @@ def events_of(
     if ends is not None and not settled:
         lasting = pd.Index(types).isin(kinds["spells"])
         unended = lasting[codes] & np.isnan(ends)
-        ends[unended] = clock.OPEN if ends.dtype.kind == "M" else np.inf
-        if "duration" in table and unended.any():
-            ledger.remark(table.name, "a spell with a blank duration is taken as still going on.")
+        if "duration" not in table:
+            ends[unended] = clock.OPEN if ends.dtype.kind == "M" else np.inf
+        elif unended.any():
+            ends[unended] = _usual_ends(table, patients, codes, times, unended)
     if units is not None:
         plain, (codes, types) = set(types), _apart_by_unit(codes, types, *units, kinds["units"])
         if apart := sorted(set(types) - plain):
@@ -168,6 +171,22 @@ def _ends(table: Table, times: NDArray[Any]) -> NDArray[Any] | None:
         # An end with no clock, on the day of a start that has one, is not before it.
         ends = np.where(ends == times.astype("datetime64[D]"), times, ends)
     return np.array(ends)  # A copy, as Arrow's numbers cannot be written to.
+
+
+def _usual_ends(
+    table: Table, patients: Codes, codes: Codes, times: NDArray[Any], blank: Bools
+) -> NDArray[Any]:
+    """Return the ends of the spells whose duration is `blank`, which means unknown, not endless."""
+    dated = times.dtype.kind == "M"
+    ledger.remark(
+        table.name,
+        "a blank duration is taken as the patient's median for that type, or else as "
+        + (f"{USUAL_SUPPLY:g} days." if dated else "0."),
+    )
+    rows = np.isin(patients, patients[blank])
+    lengths = pd.Series(as_numbers(table["duration"].filter(rows), blank=True))
+    usual = lengths.groupby([patients[rows], codes[rows]]).transform("median")[blank[rows]]
+    return clock.after(times[blank], usual.fillna(USUAL_SUPPLY * dated).to_numpy())
 
 
 def _values(table: Table) -> tuple[Floats | None, tuple[Codes, list[str]] | None]:

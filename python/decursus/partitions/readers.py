@@ -28,7 +28,7 @@ from decursus.data.cohort import (
 from decursus.data.cohort_rules import apply_rules, people_in
 from decursus.data.events import Events
 from decursus.data.follow_up import with_people
-from decursus.data.history import Rule, StepCount
+from decursus.data.history import History, Rule, StepCount
 from decursus.data.ids import like_ids, match_ids
 from decursus.data.labels import Labels, apply_labels, check_known
 from decursus.data.notes import Note, added_notes, counted
@@ -287,7 +287,8 @@ def _stand_in(scan: Scan) -> Events:
     """Return one invented patient who has every type, on whom to check what the user asks for."""
     codes = np.arange(len(scan.types), dtype=np.int32)
     times = np.zeros(len(codes), DATE if scan.settled.dated else np.float64)
-    return Events.from_rows(pd.Index([scan.first_id]), 0 * codes, codes, times, scan.types)
+    events = Events.from_rows(pd.Index([scan.first_id]), 0 * codes, codes, times, scan.types)
+    return replace(events, history=History(scan.settled.recorded))
 
 
 def _by_rules(rules: Sequence[Rule], tables: Mapping[str, Any], events: Events) -> Events:
