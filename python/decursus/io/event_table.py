@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from decursus._arrays import Bools, Codes, Floats
 from decursus._privacy import SMALLEST_SHOWN
+from decursus._wording import listed
 from decursus.data import clock
-from decursus.data.code_matching import listed
 from decursus.data.eras import USUAL_SUPPLY
 from decursus.data.events import Events
 from decursus.data.history import History, StepCount

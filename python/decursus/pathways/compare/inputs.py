@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from decursus._arrays import Floats, Ints
 from decursus._privacy import SMALLEST_SHOWN
+from decursus._wording import listed
 from decursus.data.ids import checked_weights, line_up
 from decursus.data.values import are_placeholders
 from decursus.errors import InputError
@@ -48,8 +49,9 @@ def coded_labels(labels: ClusterLabels, ids: "pd.Index[Any]") -> "tuple[Ints, pd
 def position_of(cluster: Any, clusters: "pd.Index[Any]") -> int:
     """Return the position of the reference cluster."""
     if cluster not in clusters:
-        listed = ", ".join(map(str, clusters[:20]))
-        raise InputError(f"The reference, {cluster!r}, is no cluster. Give one of {listed}.")
+        raise InputError(
+            f"The reference, {cluster!r}, is no cluster. Give one of {listed(clusters, 20)}."
+        )
     return list(clusters).index(cluster)
 
 
