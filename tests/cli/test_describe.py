@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from decursus.cli import main
+
 EVENTS = """Patient;Day;Code
 1;01/03/2021;C50.1
 1;01/03/2021;C50.1
@@ -76,3 +78,12 @@ def test_a_terminal_that_lacks_a_letter_shows_its_escape(tmp_path):
     arguments = [sys.executable, "-m", "decursus", "describe", tmp_path / "events.csv"]
     shown = subprocess.check_output(arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert "caf\u00e9 \\u2265 2" in shown.decode("cp1252")
+
+
+def test_a_pattern_of_codes_is_none_of_files(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "events.csv").write_text("id,time,event\na,0,E11\nb,0,I10\n")
+    monkeypatch.setattr(sys, "argv", ["decursus", "describe", "events.csv", "--index", "E*"])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    assert (stop.value.code, capsys.readouterr().err) == (0, "")

@@ -47,7 +47,7 @@ def test_values_and_predictors_reach_the_model_its_report_and_new_data(truth, co
     features = pd.read_csv("fit/features.csv")["feature"].tolist()
     assert features[0].startswith("sugar (")
     assert {"age", "sex=F"} < set(features)
-    assert "patients: age, sex." in (tmp_path / "fit/report.html").read_text()
+    assert "patients: age, sex." in (tmp_path / "fit/report.html").read_text("utf-8")
 
     again = "predict", "fit/model.decursus", "events.parquet"
     assert "--covariates" in command(*again, "--out", "none").err
@@ -71,6 +71,6 @@ def test_an_anchor_alone_gives_predictions_and_no_curve_or_accuracy(truth, comma
         assert "unvalidated" in done.out, done.err
         assert auc(truth, predictions(folder)["probability"]) > 0.95
         assert not {"curves.csv", "accuracy.csv"} & {file.name for file in folder.iterdir()}
-    assert "unvalidated" in (tmp_path / "fit/report.html").read_text()
+    assert "unvalidated" in (tmp_path / "fit/report.html").read_text("utf-8")
     assert "--labels" in command(*FIT, "--anchor", "E11", "--draws", 2, "--out", "no").err
     assert command("review", *FIT[1:], "--anchor", "E11", "--out", "charts").status == 0

@@ -2,6 +2,7 @@ from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +15,8 @@ from decursus.io.tables import read_table
 
 
 def column(values, **format):
-    frame = pd.DataFrame({"row": range(len(values)), "x": values})
+    table = pa.table if isinstance(values, pa.Array) else pd.DataFrame
+    frame = table({"row": range(len(values)), "x": values})
     return read_table(frame, {"row": "row", "x": "x"}, format=Format(**format))["x"]
 
 
@@ -145,6 +147,20 @@ def test_what_only_resembles_a_number(values):
 def test_dates_in_a_zone_stay_on_their_days_across_a_clock_change(convert):
     days = pd.to_datetime(["2021-10-01", "2021-12-30"])
     assert as_dates(column(convert(days.tz_localize("Europe/Paris")))).tolist() == list(days)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "-04:00"])
+def test_a_zone_with_blanks_and_the_ends_of_the_calendar(zone):
+    moments = np.array(
+        ["2021-07-01T04:00", "2021-07-09T04:00"] * 2 + ["NaT", "0001", "9999-12-31T04"], "M8[ms]"
+    )
+    days = as_dates(column(pa.array(moments, pa.timestamp("ms", zone))), blank=True)
+    assert days.tolist() == [datetime(2021, 7, 1), datetime(2021, 7, 9)] * 2 + [None] * 3
+
+
+def test_an_unknown_zone():
+    with pytest.raises(InputError, match="time zone is unknown"):
+        as_dates(column(pa.array([0], pa.timestamp("ms", "Mars/Olympus"))))
 
 
 @pytest.mark.parametrize(

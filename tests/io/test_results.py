@@ -116,10 +116,11 @@ def test_interrupt_during_the_swap_is_undone(tmp_path, monkeypatch, step):
     write_results(tmp_path, {"x": "new"})
 
 
-def test_rerun_replaces_only_its_own_files_and_keeps_their_mode(tmp_path):
+@pytest.mark.parametrize("rights", [0o600, 0o444])
+def test_rerun_replaces_only_its_own_files_and_keeps_their_mode(tmp_path, rights):
     write_results(tmp_path, {"x": "old", "y": "old", "figures/3.svg": "old"})
     (tmp_path / "notes").write_text("mine")
-    (tmp_path / "x").chmod(0o600)
+    (tmp_path / "x").chmod(rights)
     mode = (tmp_path / "x").stat().st_mode
     write_results(tmp_path, {"x": "new"})
     assert contents(tmp_path) == {"x": b"new", "notes": b"mine"}
@@ -211,3 +212,11 @@ def test_a_run_that_is_stopped_or_too_large_leaves_the_earlier_results(tmp_path,
     if stop == 9:  # Nothing can clear up after that, but the next run.
         write_results(tmp_path, {"x": "old"})
     assert contents(tmp_path) == {"x": b"old"}
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows holds on to an open file")
+def test_a_result_that_is_open_elsewhere_leaves_the_earlier_results(tmp_path):
+    write_results(tmp_path, {"x": "old", "y": "old"})
+    with (tmp_path / "y").open(), pytest.raises(InputError, match="has the files open"):
+        write_results(tmp_path, {"x": "new", "y": "new"})
+    assert contents(tmp_path) == {"x": b"old", "y": b"old"}

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import lzma
 import zipfile
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -252,7 +253,10 @@ def test_linked_folders_are_read_once(tmp_path):
         (tmp_path / name).mkdir(parents=True)
         part.to_parquet(tmp_path / name / "0.parquet")
     for name, target in {"b": "elsewhere", "latest": "all/a", "loop": "all"}.items():
-        (tmp_path / "all" / name).symlink_to(tmp_path / target)
+        with suppress(OSError):
+            (tmp_path / "all" / name).symlink_to(tmp_path / target, target_is_directory=True)
+    if not (tmp_path / "all/b").is_symlink():
+        pytest.skip("needs the right to make links")
     assert rows(tmp_path / "all") == ROWS
     (tmp_path / "all/lost.parquet").symlink_to(tmp_path / "lost")
     with pytest.raises(InputError, match=r"lost\.parquet does not exist"):

@@ -60,7 +60,7 @@ def test_a_sampled_run_speaks_of_the_whole_cohort(events, simulated, split, tmp_
     assert run.model.subgroups_["patients"].to_dict() == again["subgroup"].value_counts().to_dict()
     assert list(again["cluster"]) == list(table["cluster"])
     np.testing.assert_allclose(again["distance"], table["distance"])
-    page = (out / "report.html").read_text()
+    page = (out / "report.html").read_text("utf-8")
     assert "900 patients, in 5 clusters" in page
     assert "random sample of 300 patients" in page
     assert "Subset" not in page

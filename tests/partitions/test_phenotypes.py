@@ -96,7 +96,7 @@ def test_a_sampled_run_predicts_and_counts_everybody(
     np.testing.assert_allclose(
         curves["prevalence"][:6], whole.corrected_curves(phenotyped)["prevalence"][:6], atol=0.02
     )
-    page = " ".join((out / "report.html").read_text().split())
+    page = " ".join((out / "report.html").read_text("utf-8").split())
     assert "Estimated for 500 patients" in page
     assert "random sample of 100 others" in page
 

@@ -40,7 +40,8 @@ def main(arguments: list[str] | None = None) -> None:
     if sys.stderr.isatty():
         progress.set(progress_bar)
     try:
-        app(arguments, prog_name="decursus")
+        # On Windows, Typer would take a pattern of codes, such as E*, for one of files.
+        app(arguments, prog_name="decursus", windows_expand_args=False)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -10,13 +10,12 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 import pyarrow.csv
 
 from decursus.errors import InputError, SourceChanged
-from decursus.io.files import whole_or_nothing
 from decursus.io.options import database_name, option
 from decursus.io.parts import Part, cell_text
 
@@ -88,7 +87,9 @@ def _engine(url: sa.URL) -> sa.Engine:
         url = url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite":  # It would make a file that is missing.
         file = Path(url.database or "").expanduser().resolve()
-        url = url.set(database=file.as_uri()).update_query_dict({"mode": "ro", "uri": "true"})
+        # Path.as_uri makes a host of a Windows share, which SQLite refuses.
+        url = url.set(database=f"file:{quote(str(file))}")
+        url = url.update_query_dict({"mode": "ro", "uri": "true"})
     return sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
 
 
@@ -198,11 +199,11 @@ class Session:
                 yield arrays
         if folder := self.database.checksums:
             compiled = statement.compile(self.connection)
-            asked = hashlib.sha256(f"{compiled}{compiled.params}".encode()).hexdigest()
-            if not (file := folder / f"{asked}.sum").exists():
-                with whole_or_nothing(file) as draft:
-                    draft.write_text(str(total))
-            if file.read_text() != str(total):
+            asked = hashlib.sha256(f"{compiled}{compiled.params}".encode()).hexdigest()[:16]
+            # In the name, as Windows lets no worker replace a file that another is reading.
+            (answers := folder / asked).mkdir(exist_ok=True)
+            (answers / str(total)).touch()
+            if len(list(answers.iterdir())) > 1:
                 raise SourceChanged(self.database.name)
 
 

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ UNKNOWN = np.datetime64("0001-01-01", "ms")
 """Stands for any placeholder in the past, as `OPEN` does for any in the future."""
 
 _ORDINARY = np.datetime64("1971"), np.datetime64("2037")
+_PANDAS_YEARS = np.array(["1678", "2262"], DATE)
 _YEAR = np.timedelta64(366, "D")
 # Day 0 or the limit of a program's calendar.
 _LIMITS = np.array(
@@ -283,18 +285,24 @@ def _mostly(at_midnight: Bools) -> bool:
 
 
 def _stored(column: Column) -> Dates:
-    values = column.values.cast(column.type)
-    zoned = getattr(column.type, "tz", None)
-    if zoned:
-        try:
-            local = pc.local_timestamp(values)
-        except pa.ArrowInvalid:
-            raise column.error(0, "its time zone is unknown. Store the times in UTC.") from None
-        stamps = local.drop_null().to_numpy().astype(DATE).view(np.int64)
+    dates = column.values.cast(column.type).to_numpy().astype(DATE, copy=False)
+    if zoned := getattr(column.type, "tz", None):
+        local = dates + _offsets(column, dates)
+        stamps = local[~np.isnat(local)].view(np.int64)
         if column.origin.format.ignore_offsets or _mostly(stamps % DAY == 0):
-            values, zoned = local, None
+            dates, zoned = local, None
     column.note("dates, converted to UTC" if zoned else "dates")
-    return values.to_numpy().astype(DATE, copy=False)
+    return dates
+
+
+def _offsets(column: Column, utc: Dates) -> NDArray[np.timedelta64]:
+    """Return how far the column's zone is ahead. On Windows, Arrow knows no zones."""
+    within = np.clip(utc, *_PANDAS_YEARS)
+    try:
+        zone = pa.timestamp("ms", column.type.tz).to_pandas_dtype().tz
+    except (LookupError, ValueError, OSError):
+        raise column.error(0, "its time zone is unknown. Store the times in UTC.") from None
+    return pd.DatetimeIndex(within, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy() - within
 
 
 def _present(text: pa.Array) -> pa.Array:

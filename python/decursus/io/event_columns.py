@@ -218,6 +218,8 @@ class _Finder:
         """Return the columns that hold a time of day and no date, such as 23:30."""
 
         def is_clock(column: Column) -> bool:
+            if pa.types.is_timestamp(column.type):
+                return False
             text = column.distinct()[1][:200].cast("string")
             clocks = matching(text, r"^\d\d?[:h]\d\d")
             return bool(clocks.any() and (clocks | is_missing(text)).all())

@@ -5,7 +5,7 @@ import gzip
 import io
 import lzma
 import os
-import uuid
+import secrets
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -164,7 +164,7 @@ def table_files(folder: Path) -> list[Path]:
 @contextmanager
 def whole_or_nothing(target: Path) -> Iterator[Path]:
     """Yield a path to write, which then becomes `target`. So a task may die, or run twice."""
-    draft = target.with_name(f"{uuid.uuid4().hex}.draft")
+    draft = target.with_name(f"{secrets.token_hex(8)}.draft")
     yield draft
     with draft.open("rb+") as file:
         os.fsync(file.fileno())

@@ -6,9 +6,9 @@ A manifest in the folder names the command that wrote there, and has each file's
 import hashlib
 import json
 import os
+import secrets
 import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -126,11 +126,8 @@ def claimed(
 
 def write_file(path: Path, result: Result, n_jobs: Jobs = None) -> None:
     """Write one file, which replaces any earlier one only once it is whole."""
-    with (
-        _writing_in(path.parent),
-        tempfile.TemporaryDirectory(prefix="incomplete-", dir=path.parent) as scratch,
-    ):
-        _write(draft := Path(scratch, path.name), result, n_jobs)
+    with _writing_in(path.parent), _scratch(path.parent, "incomplete-") as scratch:
+        _write(draft := scratch / "new", result, n_jobs)
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
@@ -210,8 +207,8 @@ def _writing_in(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(
             f"Cannot write the results in {folder}: {error.strerror or error}. Check that you may "
-            "write there, that there is room and that no other program has the files open, or "
-            "give another folder."
+            "write there, that there is room, that the path is not too long and that no other "
+            "program has the files open, or give another folder."
         ) from error
     finally:
         _remove_if_empty(created)
@@ -238,31 +235,45 @@ def _locked(folder: Path) -> Iterator[Path]:
     unfinished = folder / UNFINISHED
     unfinished.mkdir(exist_ok=True)
     try:
-        lock = FileLock(unfinished / "lock", timeout=0).acquire()
+        (lock := FileLock(unfinished / "lock", timeout=0)).acquire()
     except Timeout:
         raise InputError(
             f"Another run is writing in {folder}. Wait for it to end, or give another folder."
         ) from None
     try:
-        with lock:
-            try:
-                _clear(unfinished)
-                # A name of its own, so that the workers of an earlier run cannot write in it.
-                yield Path(tempfile.mkdtemp(prefix="run-", dir=unfinished))
-            finally:
-                _clear(unfinished)
-                with suppress(OSError):  # Windows lets go of the file only with the lock.
-                    (unfinished / "lock").unlink()
+        for killed in list(unfinished.glob("run-*")):
+            _clear(killed)
+        with _scratch(unfinished, "run-") as scratch:
+            yield scratch
     finally:
+        with suppress(OSError):  # Windows lets go of the file only with the lock.
+            (unfinished / "lock").unlink()
+        lock.release()
         _remove_if_empty([unfinished])
 
 
-def _clear(unfinished: Path) -> None:
-    for scratch in unfinished.glob("run-*"):
-        # Renamed first, so that a worker who is still busy can add nothing while it is emptied.
-        with suppress(OSError):
-            scratch = scratch.rename(f"{scratch}-ended")
-        shutil.rmtree(scratch, ignore_errors=True)
+@contextmanager
+def _scratch(folder: Path, prefix: str) -> Iterator[Path]:
+    """Yield a folder with a name of its own, in which no worker of an earlier run can write."""
+    scratch = folder / f"{prefix}{secrets.token_hex(4)}"
+    # On Windows a file that was made in a private folder stays private, even in a shared one.
+    scratch.mkdir(0o777 if os.name == "nt" else 0o700)
+    try:
+        yield scratch
+    finally:
+        _clear(scratch)
+
+
+def _clear(scratch: Path) -> None:
+    def remove_read_only(remove: Any, path: str, _: object) -> None:
+        with suppress(OSError):  # Windows refuses to delete such a file.
+            os.chmod(path, 0o700)
+            os.unlink(path)
+
+    # Renamed first, so that a worker who is still busy can add nothing while it is emptied.
+    with suppress(OSError):
+        scratch = scratch.rename(f"{scratch}-ended")
+    shutil.rmtree(scratch, onerror=remove_read_only)
 
 
 def _remove_if_empty(folders: Iterable[Path]) -> None:
