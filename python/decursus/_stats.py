@@ -50,7 +50,10 @@ def grouped_medians(groups: Ints, n_groups: int, values: Floats, weights: Floats
 def quantiles(values: Floats, weights: Floats, levels: Sequence[float]) -> Floats:
     """Return NumPy's quantiles or, under unequal weights, those of the weighted values."""
     if len(values) and weights.min() == weights.max():
-        return np.quantile(values, levels)
+        # A sort is several times as fast as the partition in np.quantile.
+        ordered, at = np.sort(values), np.multiply(levels, len(values) - 1)
+        low, high = ordered[at.astype(int)], ordered[np.ceil(at).astype(int)]
+        return np.asarray(low + (high - low) * (at % 1))
     return weighted_quantiles(values, weights, tuple(levels))
 
 

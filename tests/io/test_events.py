@@ -201,3 +201,13 @@ def test_pandas_periods_in_parquet(tmp_path):
         == read_events(frame).times.tolist()
         == [0, 28]
     )
+
+
+@pytest.mark.parametrize("dates", [["2021-03-25", "2021-04-14"], ["25/03/2021", "14/04/2021"]])
+def test_repetitive_categories_read_as_their_text(tmp_path, dates):
+    rows = {"id": ["007", "7", " 7"] * 20, "time": dates * 30, "event": [*"ab", "b ", "c"] * 15}
+    plain = pd.DataFrame(rows | {"value": ["1.5", "2", None, "", "NA"] * 12}).reindex(range(61))
+    coded = plain.astype("category").apply(lambda column: column.cat.add_categories("unused"))
+    coded.to_parquet(path := tmp_path / "events.parquet", row_group_size=25)
+    for source in (coded, path):
+        pd.testing.assert_frame_equal(read_events(source).to_frame(), read_events(plain).to_frame())

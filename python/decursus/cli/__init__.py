@@ -34,7 +34,9 @@ for _command in (
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input gives one message and exit status 2."""
-    atexit.register(gc.freeze)  # Sweeping the libraries' objects at exit takes a fifth of a run.
+    # Sweeping the libraries' objects, as they are imported and at exit, takes a third of a run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a letter of a code.
         sys.stdout.reconfigure(errors="backslashreplace")
     if sys.stderr.isatty():

@@ -27,12 +27,12 @@ from decursus.data.code_matching import (
     spelt_out,
     truncated,
 )
-from decursus.data.cohort_rules import apply_rules, new_names, patients_per_type
+from decursus.data.cohort_rules import apply_rules, new_names
 from decursus.data.eras import MIN_OVERLAP, in_no_line
 from decursus.data.follow_up import LIMITS, ByPatient, parse_condition
 from decursus.data.history import DEATHS, Rule, StepCount
 from decursus.data.ids import match_ids
-from decursus.data.timelines import AnyEvents, Timelines
+from decursus.data.timelines import AnyEvents, Timelines, patients_per_type
 from decursus.errors import InputError
 
 TABLES = {

@@ -391,11 +391,6 @@ def _previous_of_type(events: Timelines) -> Ints:
     return previous
 
 
-def patients_per_type(events: Timelines) -> Ints:
-    """Return how many patients have each type."""
-    return np.bincount(events.codes[_previous_of_type(events) < 0], minlength=len(events.types))
-
-
 def _first_only(events: Timelines, types: list[str]) -> _Applied:
     later = matches(events.types, types)[events.codes] & (_previous_of_type(events) >= 0)
     return keep_rows(events, ~later), f"First occurrence only of {_named(types)}"

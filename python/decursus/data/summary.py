@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from decursus.data.clock import DAY
-from decursus.data.cohort_rules import patients_per_type
 from decursus.data.eras import ENDINGS, era_rule, how_lines_end, in_no_line
 from decursus.data.events import Events
 from decursus.data.history import History, StepCount, added_counts
 from decursus.data.notes import Note, counted
 from decursus.data.ordering import follows
+from decursus.data.timelines import patients_per_type
 
 
 def type_counts(events: Events) -> pd.DataFrame:

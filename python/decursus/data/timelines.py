@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 from decursus._arrays import (
     Bools,
@@ -462,6 +463,24 @@ def first_times(events: Timelines) -> Floats:
     present, firsts = events.lengths > 0, np.full(len(events), np.nan)
     firsts[present] = events.times[events.offsets[:-1][present]]
     return firsts
+
+
+def by_type(events: Timelines, values: NDArray[Any]) -> sparse.csc_array:
+    """Return a value for each row as patients x types. A cell's values are not yet added up."""
+    cuts = events.offsets.astype(np.int32) if len(values) < 2**31 else events.offsets
+    return sparse.csr_array((values, events.codes, cuts), (len(events), len(events.types))).tocsc()
+
+
+def having(events: Timelines) -> sparse.csc_array:
+    """Return which patients have which types."""
+    cells = by_type(events, np.ones(len(events.codes), dtype=bool))
+    cells.sum_duplicates()
+    return cells
+
+
+def patients_per_type(events: Timelines) -> Ints:
+    """Return how many patients have each type."""
+    return np.diff(having(events).indptr).astype(np.int64)
 
 
 def death_types(events: Timelines) -> Bools:

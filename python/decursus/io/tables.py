@@ -301,8 +301,11 @@ def _chunked(array: Any) -> pa.ChunkedArray:
     if pa.types.is_binary_view(kind):
         return values.cast("binary")
     if is_dictionary(kind):
-        parts = [_chunked(c.dictionary).combine_chunks().take(c.indices) for c in values.chunks]
-        return pa.chunked_array(parts)
+        levels = [_chunked(chunk.dictionary).combine_chunks() for chunk in values.chunks]
+        if is_text(kind.value_type) and 2 * sum(map(len, levels)) < len(values):
+            # Repetitive text stays encoded: each value once in its dictionary, and nulls outside.
+            levels = [each.dictionary_encode() for each in levels]
+        return pa.chunked_array(map(pa.Array.take, levels, (c.indices for c in values.chunks)))
     if pa.types.is_string_view(kind) or pa.types.is_large_string(kind) or pa.types.is_null(kind):
         return values.cast("string")
     return values.cast("float32") if pa.types.is_float16(kind) else values
@@ -313,8 +316,8 @@ def _empty_rows(columns: list[Column]) -> Bools:
     for column in columns:
         blank = mask(column.values.is_null(nan_is_null=True))
         if column.is_text:
-            blank = blank | mask(pc.equal(pc.binary_length(column.values), 0))
-            blank |= mask(pc.utf8_is_space(column.values))
+            text = column.values.cast(column.type)
+            blank = blank | mask(pc.equal(pc.binary_length(text), 0)) | mask(pc.utf8_is_space(text))
         empty &= blank
         if not empty.any():
             break

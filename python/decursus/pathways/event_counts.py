@@ -17,9 +17,9 @@ from decursus._privacy import SMALLEST_SHOWN
 from decursus._stats import ratio
 from decursus.data.eras import ENDINGS, era_rule, how_lines_end
 from decursus.data.events import Events
-from decursus.data.timelines import keep_rows, take_rows
+from decursus.data.ordering import follows
+from decursus.data.timelines import having, keep_rows, take_rows
 from decursus.pathways.compare.inputs import ClusterLabels, coded_labels, relative_weights
-from decursus.pathways.sequences import Sequences
 
 BREAK, NOTHING = "(break)", "(none)"
 # Of the patients with either of two codes, the share who first have both at one time.
@@ -59,11 +59,10 @@ def event_shares(
     """
     clusters, names = coded_labels(labels, cohort.ids)
     weights, count = relative_weights(sample_weight, cohort.ids), len(names)
-    n_types = max(len(cohort.types), 1)
-    who, codes = np.divmod(pd.unique(owners(cohort.offsets) * n_types + cohort.codes), n_types)
+    has, cells = having(cohort).T, (clusters, np.arange(len(cohort) + 1))
     patients, held = (
-        sums_by(codes * count + clusters[who], each[who], n_types * count).reshape(-1, count)
-        for each in (weights > 0, weights)
+        (has @ csr_array((each, *cells), (len(cohort), count))).toarray()
+        for each in (np.sign(weights), weights)
     )
     order = np.argsort(-patients.sum(axis=1), kind="stable")
     order = order[patients[order].sum(axis=1) >= SMALLEST_SHOWN]
@@ -106,8 +105,12 @@ def sequence_counts(cohort: Events, labels: ClusterLabels) -> pd.DataFrame:
     """
     clusters, names = coded_labels(labels, cohort.ids)
     steps = exact_steps(cohort)
-    untimed = Sequences(len(steps.types), steps.offsets, np.zeros(len(steps.codes)), steps.codes)
-    distinct, which = untimed.distinct()
+    # Equal sequences are found by their bytes, so the codes are made as narrow as they can be.
+    codes = steps.codes.astype(np.min_scalar_type(len(steps.types)))
+    buffers = [None, pa.py_buffer(steps.offsets * codes.itemsize), pa.py_buffer(codes)]
+    encoded = pa.Array.from_buffers(pa.large_binary(), len(steps), buffers).dictionary_encode()
+    which = encoded.indices.to_numpy().astype(np.int64)
+    distinct = steps.take(np.flatnonzero(np.diff(np.maximum.accumulate(which), prepend=-1)))
     words = pa.array(steps.types, pa.large_string()).take(distinct.codes)
     joiner = pa.scalar(" > ", pa.large_string())
     texts = pc.binary_join(pa.LargeListArray.from_arrays(distinct.offsets, words), joiner)
@@ -128,8 +131,8 @@ def commonest_first(counts: pa.Table) -> pd.DataFrame:
 def exact_steps(cohort: Events) -> Events:
     """Return an event for each step of each patient's sequence, at the time when it begins."""
     if era_rule(cohort) is None or cohort.ends is None:
-        new = np.diff(owners(cohort.offsets) * len(cohort.types) + cohort.codes, prepend=-1) != 0
-        return keep_rows(cohort, new)
+        repeats = (cohort.codes[1:] == cohort.codes[:-1]) & follows(cohort.offsets)
+        return keep_rows(cohort, np.append(True, ~repeats)[: len(cohort.codes)])
     endings = how_lines_end(cohort)
     rows = (endings >= 0).astype(np.int64) + (endings == ENDINGS.index("break"))
     cuts = offsets_of(rows)

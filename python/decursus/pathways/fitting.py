@@ -11,9 +11,9 @@ from decursus._arrays import Bools, Floats, Ints
 from decursus._parallel import one_blas_thread
 from decursus._privacy import SMALLEST_SHOWN
 from decursus._stats import grouped_quantiles
-from decursus.data.cohort_rules import patients_per_type
 from decursus.data.events import Events
 from decursus.data.preprocessing import Preprocessing
+from decursus.data.timelines import patients_per_type
 from decursus.pathways.assign import (
     Centres,
     Classifier,

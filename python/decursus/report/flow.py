@@ -10,10 +10,9 @@ from decursus._arrays import owners
 from decursus._privacy import SMALLEST_SHOWN, percent, rounded_share
 from decursus._stats import grouped_medians
 from decursus._wording import duration_in_words
-from decursus.data.cohort_rules import patients_per_type
 from decursus.data.eras import ENDINGS, era_rule
 from decursus.data.events import Events
-from decursus.data.timelines import take_rows
+from decursus.data.timelines import patients_per_type, take_rows
 from decursus.pathways.event_counts import exact_steps, last_endings
 from decursus.report.digest import Digest
 from decursus.report.style import INK, OTHER, SMALL, label, say

@@ -20,7 +20,7 @@ from decursus._privacy import SMALLEST_SHOWN, as_stated, is_small, percent
 from decursus._stats import quantiles, ratio
 from decursus._wording import duration_in_words
 from decursus.data.events import Events
-from decursus.data.ordering import stable_order
+from decursus.data.timelines import by_type
 from decursus.pathways.compare.inputs import ClusterLabels, coded_labels, relative_weights
 from decursus.pathways.sequences import Sequences
 
@@ -54,20 +54,19 @@ class _Occurrences(NamedTuple):
 
 def _occurrences(cohort: Events, least_patients: int) -> Iterator[_Occurrences]:
     """Yield the types that enough patients have."""
-    order, patient_of = stable_order(cohort.codes), owners(cohort.offsets)
-    lasting = Sequences.of(cohort).lasting
-    cuts = offsets_of(np.bincount(cohort.codes, minlength=len(cohort.types)))
+    cells = by_type(cohort, np.arange(len(cohort.codes), dtype=np.int32))
+    lasting, cuts = Sequences.of(cohort).durations, cells.indptr
     for code in np.flatnonzero(np.diff(cuts) >= least_patients):
-        rows = order[cuts[code] : cuts[code + 1]]
-        patients = patient_of[rows]
-        runs = np.flatnonzero(np.diff(patients, prepend=-1, append=-1))
-        if len(runs) > least_patients:
-            starts, name = runs[:-1], cohort.types[code]
-            ends, lengths = (
-                (rows[starts], rows[runs[1:] - 1]),
-                np.add.reduceat(lasting[rows], starts),
+        own = slice(cuts[code], cuts[code + 1])
+        rows, patients = cells.data[own], cells.indices[own]
+        starts = np.flatnonzero(np.append(True, patients[1:] != patients[:-1]))
+        if len(starts) >= least_patients:
+            counts = np.diff(starts, append=len(rows))
+            ends = rows[starts], rows[starts + counts - 1]
+            time = (
+                np.zeros(len(starts)) if lasting is None else np.add.reduceat(lasting[rows], starts)
             )
-            yield _Occurrences(name, patients[starts], np.diff(runs), *ends, lengths)
+            yield _Occurrences(cohort.types[code], patients[starts], counts, *ends, time)
 
 
 def _precedence(
@@ -78,7 +77,7 @@ def _precedence(
     The powers are those of the weights, from 0 to 2. Group `g` is `patients[cuts[g]:cuts[g + 1]]`.
     Events at one time are in no order.
     """
-    moments = offsets_of(cohort.times[1:] != cohort.times[:-1])
+    moments = np.append(False, cohort.times[1:] != cohort.times[:-1]).cumsum(dtype=np.int32)
     firsts = np.full((len(types), len(cohort)), np.nan, dtype=np.float32)
     for row, each in zip(firsts, types, strict=True):
         row[each.patients] = moments[each.first_rows] - moments[cohort.offsets[each.patients]]
@@ -141,7 +140,9 @@ def _cliffs_deltas(
 ) -> _Effects:
     """Return Cliff's delta between times. `having` sums the same patients."""
     moments, distinct = pd.factorize(times, sort=True)
-    ties, _ = pd.factorize(rows * len(distinct) + moments, sort=True)
+    ties = rows * len(distinct) + moments
+    if having.shape[1] * len(distinct) > len(times):  # Most would be empty.
+        ties, _ = pd.factorize(ties, sort=True)
     tied, totals = sums_by(ties, weights), having[1].sum(axis=1)
     middles = (tied.cumsum() - tied / 2)[ties] - (totals.cumsum() - totals / 2)[rows]
     cells = rows * having.shape[2] + clusters
