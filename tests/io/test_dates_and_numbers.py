@@ -253,3 +253,59 @@ def test_a_month_and_a_year_with_a_dot_are_no_number(values):
     with pytest.raises(InputError, match="parts of a date"):
         as_times(column(values))
     assert as_times(column([*values, 2021.5, 3.5])).dtype == float
+
+
+RECENT = list(pd.date_range("2005-01-03", "2021-01-01", freq="53D").astype(str))
+
+
+@pytest.mark.parametrize(
+    ("real", "placeholders"),
+    [
+        ([*RECENT, "1900-03-15"], ["1900-01-01"]),
+        ([*RECENT, "2099-06-30"], ["2099-12-31"]),
+        ([*RECENT, "1964-05-02", "1977-08-09"], ["1970-01-01", "1960-01-01"]),
+        (RECENT, ["1920-01-01", "2040-12-31"]),
+        (BIRTHS, ["1900-01-01"] * 2 + ["1970-01-01"] * 2),
+    ],
+)
+def test_a_few_placeholders_among_real_dates(real, placeholders):
+    blank = np.isnat(as_times(column(real + placeholders), blank=True))
+    assert blank.tolist() == [False] * len(real) + [True] * len(placeholders)
+
+
+@pytest.mark.parametrize("years", [(1925, 2020), (2100, 2200)])
+@pytest.mark.parametrize("rounded", [0, 0.3])
+def test_honest_dates_are_hardly_ever_placeholders(years, rounded):
+    rng, (first, last) = np.random.default_rng(0), np.array(years, str).astype("M8[D]")
+    lost = 0
+    for size in [30, 300, 3000] * 20:
+        days = last - (rng.beta(1, 2, size) * (last - first))
+        days = np.where(rng.random(size) < rounded, days.astype("M8[Y]"), days)
+        lost += np.isnat(as_times(column(pa.array(days)), blank=True)).any()
+    assert lost <= 2
+
+
+@pytest.mark.parametrize(
+    ("real", "codes"),
+    [
+        ([0, 5, 30], [-999]),
+        ([-40, 5, 30], [-9999, -99]),
+        (range(0, 365, 7), [9999]),
+        ([0, 1, 2], [99, 99]),
+        (range(-3000, 3000, 7), [-999] * 5),
+    ],
+)
+def test_nines_are_no_time(real, codes):
+    values = [*real, *codes]
+    with pytest.raises(InputError, match=rf"row {len(real)} .*is a placeholder.*'number'"):
+        as_times(column(values))
+    assert np.isnan(as_times(column(values), blank=True)).sum() == len(codes)
+    assert as_times(column(values, date_format="number")).tolist() == values
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[0, 5, 999], [-999, -700, 0], [-1, 0, 4], [*range(2000)] * 6, [*range(99), *[99] * 9]],
+)
+def test_nines_among_their_like_are_times(values):
+    assert as_times(column(values)).tolist() == values

@@ -172,3 +172,8 @@ def test_meds_values_and_units_in_memory_and_in_partitions(tmp_path, monkeypatch
             ("glucose [mg/dl]", "glucose [mmol/l]"),
             [5, 5],
         )
+
+
+def test_nines_as_an_end_mean_unknown_or_not_yet():
+    rows = {"id": "a", "time": range(5), "event": "A", "end": [1, 2, -999, 9999, 9999]}
+    assert read_events(rows).ends.tolist() == [1, 2, np.inf, np.inf, np.inf]

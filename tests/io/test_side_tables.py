@@ -211,3 +211,46 @@ def test_a_placeholder_among_measurements_enters_no_mean(code, command, tmp_path
 def test_observation_covers_the_month_in_which_it_ends(end):
     observed = read_observed({"id": ["a", "b"], "start": "2020-01", "end": [end, None]})
     assert observed["end"].tolist() == [pd.Timestamp("2020-06-30"), pd.NaT]
+
+
+@pytest.mark.parametrize(
+    ("scale", "codes"),
+    [([0, 1], [9]), ([0, 1], [99]), ([1, 2], [7, 9]), ([1, 2], [-1]), ([0, 1, 2, 3], [9, 9, 9])],
+)
+def test_a_code_beside_a_short_scale_is_blank(scale, codes):
+    values = read_covariates({"id": range(3 * len(scale + codes)), "x": (scale + codes) * 3})["x"]
+    assert sorted(values.dropna()) == sorted(scale * 3)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[0, 0, 1, 1, 2, 3, 9], [0, -1] * 4, [-1, 1] * 4, [-2, -1, 0, 1] * 2, [0, 1, 9, 12] * 2],
+)
+def test_counts_and_scores_keep_their_nines_and_minus_ones(values):
+    assert read_covariates({"id": range(len(values)), "x": values})["x"].tolist() == values
+
+
+def test_minus_one_among_0_and_1_is_asked_about():
+    table = {"id": range(6), "x": [0, 1, 0, -1, 1, 0]}
+    with pytest.raises(InputError, match=r"row 3 .*could mean unknown"):
+        read_covariates(table)
+    assert list(read_covariates(table, categorical=["x"])["x"].cat.categories) == ["-1", "0", "1"]
+
+
+@pytest.mark.parametrize("other", ["2021-06", "2021-06-30", "2021Q2", ""])
+@pytest.mark.parametrize("month", ["2021-06", "Jun 2021", "2021Q2", "202106"])
+def test_follow_up_that_ends_in_a_month_covers_it(month, other):
+    other = other and (month if month.isdigit() else other)
+    days = ["2021-06-01", "2021-06-30", "2021-07-01"]
+    events = read_events({"id": "a", "time": days, "event": ["x", "y", "z"]})
+    ends = read_dates({"id": ["a", "b"], "left": [month, other]})
+    assert events.until(ends)[0] == [("x", 0), ("y", 29)]
+    assert events.around(ends)[0][0] == ("x", 61 * ("Q" in month))
+    survival = read_survival({"id": ["a", "b"], "time": [month, other], "event": 0})
+    assert survival[0]["a"] == datetime(2021, 6, 30)
+
+
+@pytest.mark.parametrize(("kind", "end"), [("excel", 44621), ("ymd", 220301)])
+def test_an_end_in_five_or_six_digits_is_no_month(kind, end):
+    periods = read_observed({"id": ["a"], "start": [end], "end": [end]}, date_format=kind)
+    assert periods["end"]["a"] == datetime(2022, 3, 1)

@@ -300,7 +300,7 @@ def _window(events: Timelines, before: float | None, after: float | None) -> _Ap
 
 def _follow_up(events: Timelines, table: Any) -> _Applied:
     table = _required(table, "end of follow-up", "--follow-up")
-    moments = observation.moments_by_patient(events, table, "end of follow-up")
+    moments = observation.moments_by_patient(events, table, "end of follow-up", end=True)
     everyone = np.arange(len(events))
     if events.history.has("observe"):
         events = observation.observed_until(events, moments)

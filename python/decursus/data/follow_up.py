@@ -66,7 +66,7 @@ def with_observation(
 def with_table(events: Timelines, table: pd.DataFrame) -> Timelines:
     """Replace the source's observation periods by a table's. Earlier steps' ends still hold."""
     earlier, trimmed = events.observed, events.history.has("observed_only")
-    starts, ends = (as_times(table[key], f"{key} of observation") for key in LIMITS)
+    starts, ends = (as_times(table[key], f"{key} of observation", key == "end") for key in LIMITS)
     events = with_observation(events, table.index, starts, ends)
     if "died" in table:
         deaths = pd.Series(ends, table.index)[table["died"].eq(1).to_numpy(bool, na_value=False)]
@@ -224,8 +224,15 @@ def _end_times(events: Timelines, ends: Floats) -> Floats:
     return np.where(np.isfinite(times), times, np.nan)
 
 
-def as_times(column: "pd.Series[Any]", what: str) -> NDArray[Any]:
-    """Return the dates or numbers of a table's column, with NaT or NaN for blanks."""
+def as_times(column: "pd.Series[Any]", what: str, end: bool = False) -> NDArray[Any]:
+    """Return the dates or numbers of a table's column, with NaT or NaN for blanks.
+
+    A period, such as a month, is its first day or, as an `end`, its last.
+    """
+    if pd.api.types.infer_dtype(column) in ("period", "mixed"):
+        spans = {each for each in column.unique() if isinstance(each, pd.Period)}
+        days = {span: span.asfreq("D", "E" if end else "S").to_timestamp() for span in spans}
+        column = column.astype(object).map(lambda each: days.get(each, each))
     if pd.api.types.infer_dtype(column) in ("date", "datetime", "datetime64"):
         return clock.without_zone(column)
     if pd.api.types.is_numeric_dtype(column := column.infer_objects()) or column.isna().all():
@@ -238,12 +245,12 @@ def as_series(table: ByPatient) -> "pd.Series[Any]":
     return table if isinstance(table, pd.Series) else pd.Series(table)
 
 
-def moments_by_patient(events: Timelines, table: ByPatient, what: str) -> Floats:
+def moments_by_patient(events: Timelines, table: ByPatient, what: str, end: bool = False) -> Floats:
     """Return each patient's moment in a table, or NaN. `what` names it in a message."""
     series = as_series(table).dropna()
     patients = match_ids(events.ids, series.index)
     found, moments = patients[patients >= 0], np.full(len(events), np.nan)
-    own = moments_of(events, as_times(series, what)[patients >= 0])
+    own = moments_of(events, as_times(series, what, end)[patients >= 0])
     moments[found] = own
     if (differs := (moments[found] != own) & ~np.isnan(own)).any():
         name = events.ids[found[differs.argmax()]]

@@ -183,7 +183,21 @@ def are_placeholders(numbers: Floats) -> Bools:
     """Return which values of one measurement, one for each patient, are codes for "missing"."""
     at, known = code_of(numbers), np.flatnonzero(np.isfinite(numbers))
     far, heaped = _stand_out(numbers[known], known, False)
-    return (at >= 0) & (far | heaped)[at]
+    codes = (at >= 0) & (far | heaped)[at]
+    return codes | _off_the_scale(np.where(codes, np.nan, numbers))
+
+
+def _off_the_scale(numbers: Floats) -> Bools:
+    """Return the codes beside a short scale, as are 9 beside 0 and 1, and -1 beside 1 and 2."""
+    levels = pd.unique(known := numbers[~np.isnan(numbers)])
+    scale = np.sort(levels[(levels >= 0) & (levels <= 5)])
+    codes = [-1] * (0 not in scale) + [7, 8, 9] * (9 in levels)
+    stepped = len(scale) > 1 and scale[0] in (0, 1) and (np.diff(scale) == 1).all()
+    if not stepped or len(known) <= 5 or not np.isin(levels, [*scale, *codes]).all():
+        return np.zeros(len(numbers), dtype=bool)
+    found = np.isin(numbers, codes)
+    # A count may reach 9, but hardly in several patients while nobody has 5 or 6.
+    return found & (len(scale) == 2 or (scale[-1] < 5 and found.sum() >= 3))
 
 
 def _stand_out(numbers: Floats, patients: Ints, has_zero: bool) -> tuple[Bools, Bools]:

@@ -18,32 +18,15 @@ from decursus.io.columns import Column, is_missing, mask, matching, trimmed
 from decursus.io.date_text import LAST_YEAR, ORDERS, read_clock, read_day
 from decursus.io.header import names_birth, names_date
 from decursus.io.numbers import NotNumbers, as_numbers, is_number, parse_numbers, require_finite
-from decursus.io.options import Format, option
+from decursus.io.options import NO_DATES, Format, option
+from decursus.io.placeholders import UNKNOWN, are_ordinary, marked_dates, marked_numbers
 
-UNKNOWN = np.datetime64("0001-01-01", "ms")
-"""Stands for any placeholder in the past, as `OPEN` does for any in the future."""
-
-_ORDINARY = np.datetime64("1971"), np.datetime64("2037")
 _PANDAS_YEARS = np.array(["1678", "2262"], DATE)
-_YEAR = np.timedelta64(366, "D")
-# Day 0 or the limit of a program's calendar.
-_LIMITS = np.array(
-    [
-        *("1582-10-14", "1582-10-15", "1677-09-21", "1677-09-22", "1858-11-17", "1899-12-30"),
-        *("1901-12-13", "1904-01-01", "2038-01-19", "2079-06-06", "2262-04-11", "2037-07-07"),
-        "2049-12-31",
-    ],
-    "datetime64[D]",
-)
-# Day 0 in SAS and Stata, and in Unix and R on either side of Greenwich. People were born then too.
-_LIVING_MEMORY = np.array(["1960-01-01", "1969-12-31", "1970-01-01"], "datetime64[D]")
-
-_HEAP = 5
 _NAT = np.iinfo(np.int64).min
 _QUARTER_HOUR = DAY // 96
 _WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _DATE_SHAPE = r"^(\d{1,5}[-/.]\d\d?[-/.]\d{1,5}|\d{8}[T ]\d\d)"
-_MONTH = r"^(\d{4}[-/mM]?\d\d?|\d\d?[-/]\d{4}|\pL{3,}\W*\d{4})$"
+_MONTH = r"^(\d{4}[-/mM]\d\d?|\d\d?[-/]\d{4}|\pL{3,}\W*\d{4})$"
 _QUARTER = r"^(\d{4}\W?[Qq]\d|[Qq]\d\W?\d{4})$"
 _DB2 = r"^(\d{4}-\d\d-\d\d)-(\d\d)\.(\d\d)"
 # Placeholders that no calendar has: MySQL's zeros, Excel's day 0, PostgreSQL's infinities, nines.
@@ -55,93 +38,45 @@ _DAY_AND_CLOCK = (
 )
 
 
-def _are_ordinary(times: NDArray[Any]) -> bool:
-    """Whether all are dates of the years in which no placeholder lies. It is quick to tell."""
-    if times.dtype != DATE or not len(times):
-        return False
-    stamps, (first, last) = times.view(np.int64), np.array(_ORDINARY, DATE).view(np.int64)
-    return bool(first <= stamps.min() and stamps.max() < last)
-
-
-def _mark_placeholders(dates: Dates) -> Dates:
-    """Return the dates with `UNKNOWN` or `OPEN` for each placeholder.
-
-    A placeholder is a day that is made to look like one, such as 1900-01-01, and either has no
-    other date near it or is far commoner than they are. So in a historical cohort it is a date.
-    """
-    unusual = (dates < _ORDINARY[0]) | (dates >= _ORDINARY[1])
-    if not unusual.any():
-        return dates
-    days = dates[unusual].astype("datetime64[D]")
-    remote, living = _looks_made_up(days), np.isin(days, _LIVING_MEMORY)
-    if not (remote | living).any():
-        return dates
-    real = ~np.isnat(dates)
-    real[unusual] = ~(remote | living)
-    if real.any():
-        suspects, times = np.unique(days[remote | living], return_counts=True)
-        others, counts = np.unique(dates[real].astype("datetime64[D]"), return_counts=True)
-        odd = [_stands_out(*each, others, counts) for each in zip(suspects, times, strict=True)]
-        outside = np.isin(days, suspects[odd])
-    else:
-        # In a column of years, each written as its first day, neighbours vouch for one another.
-        outside = remote & ~np.isin(days.astype("M8[Y]") + 1, days.astype("M8[Y]"))
-        outside &= ~np.isin(days.astype("M8[Y]") - 1, days.astype("M8[Y]"))
-    marked = dates.copy()
-    marked[np.flatnonzero(unusual)[outside]] = np.where(days[outside] < _ORDINARY[0], UNKNOWN, OPEN)
-    return marked
-
-
-def _stands_out(day: np.datetime64, times: int, others: Dates, counts: Ints) -> bool:
-    """Whether a day that occurs so many `times` is alone, or a heap, among the other days."""
-    apart = np.abs(others - day)
-    near = counts[apart <= (10 if day in _LIVING_MEMORY else 1) * _YEAR]
-    # Delays that were stored as dates heap up on their day 0, but stay close to it.
-    ranging = counts[apart > 20 * _YEAR].sum() > 0.1 * counts.sum()
-    return bool(not len(near) or (ranging and times >= _HEAP * near.max()))
-
-
-def _looks_made_up(days: Dates) -> Bools:
-    """Return which are a limit or, beyond living memory, the edge of a year or like 1902-02-02."""
-    months = days.astype("datetime64[M]")
-    year, month = np.divmod(months.astype(np.int64) + 1970 * 12, 12)
-    day, month = (days - months).astype(np.int64) + 1, month + 1
-    edge = ((month == 1) & (day == 1)) | ((month == 12) & (day == 31))
-    repeated = (day == month) & (year % 10 == month % 10)
-    far = (year <= 1901) | (year >= 2050)
-    return (
-        (edge & far) | (repeated & (far | (year < 1912))) | (year == 9999) | np.isin(days, _LIMITS)
-    )
-
-
 def as_times(column: Column, *, blank: bool = False) -> Floats | Dates:
     """Return float64 for a column of numbers, and datetime64[ms] for one of dates.
 
     Offsets are converted to UTC. A blank or a placeholder, such as 1900-01-01, is an error, or NaN
     or NaT if allowed.
     """
-    times: NDArray[Any] = as_marked_times(column)
-    if times.dtype != DATE:
-        return require_finite(column, times, blank)
-    if _are_ordinary(times):
+    read: NDArray[Any] = _read(column)
+    if read.dtype != DATE:
+        require_finite(column, read, blank)
+    elif are_ordinary(read):
+        return read
+    elif not blank:
+        column.require(np.isnat(read), "the date is missing")
+    times = _marked(column, read)
+    dated = times.dtype == DATE
+    placeholders = (times == UNKNOWN) | (times == OPEN) if dated else np.isinf(times)
+    if not placeholders.any():
         return times
-    placeholders = (times == UNKNOWN) | (times == OPEN)
+    if dated:
+        problem, examples = "is a placeholder, not a date", "1900-01-01 or 9999-12-31"
+    else:
+        meant = f"if it is meant, give 'number' to {option('date_format')}"
+        problem, examples = f"is a placeholder, not a time; {meant}", "-999 or 9999"
     if not blank:
-        column.require(np.isnat(times), "the date is missing")
-        column.require(placeholders, "{} is a placeholder, not a date")
-    if count := np.count_nonzero(placeholders):
-        problem = "placeholder(s), such as 1900-01-01 or 9999-12-31, taken as blank"
-        ledger.remark(column.origin.name, f"{column.name} has {count:,} {problem}.")
-        return np.where(placeholders, np.datetime64("NaT", "ms"), times)
-    return times
+        column.require(placeholders, f"{{}} {problem}")
+    found = f"{placeholders.sum():,} placeholder(s), such as {examples}, taken as blank"
+    ledger.remark(column.origin.name, f"{column.name} has {found}.")
+    return np.where(placeholders, np.array(None).astype(times.dtype), times)
 
 
 def as_marked_times(column: Column) -> Floats | Dates:
-    """Return the times with blanks allowed, and with `UNKNOWN` or `OPEN` for a placeholder."""
-    times: NDArray[Any] = _read(column)
-    if times.dtype != DATE or _are_ordinary(times):
-        return times
-    dates = _mark_placeholders(times)
+    """Return the times with blanks allowed, and with the marks of `io.placeholders`."""
+    return _marked(column, _read(column))
+
+
+def _marked(column: Column, times: NDArray[Any]) -> NDArray[Any]:
+    if times.dtype != DATE:
+        return times if column.origin.format.date_format == "number" else marked_numbers(times)
+    dates = marked_dates(times)
     if ((dates < np.datetime64("1000")) | (dates >= np.datetime64("3000"))).any():
         strange = (dates > UNKNOWN) & (dates < np.datetime64("1000")) | (dates < UNKNOWN)
         strange |= (dates >= np.datetime64("3000")) & (dates != OPEN)
@@ -162,8 +97,10 @@ def _read(column: Column) -> Floats | Dates:
             "{} is not a date or a number like the rest. Correct it; dates go like 2021-03-04."
         )
         raise column.error(failure.row, problem) from None
+    if column.origin.format.date_format in ("number", NO_DATES):
+        return numbers
     finite = np.where(np.isinf(numbers), np.nan, numbers) if np.isinf(numbers).any() else numbers
-    dates = None if column.origin.format.date_format == "number" else _numbered(column, finite)
+    dates = _numbered(column, finite)
     return numbers if dates is None else dates
 
 
@@ -200,7 +137,7 @@ def as_times_or_numbers(column: Column, *, timely: bool, blank: bool = True) -> 
     else:
         dated = named or timely or (number > 1e6 and bool(epochs.as_date_digits(column, numbers)))
     times: NDArray[Any] = as_times(column, blank=blank) if dated else numbers
-    if named and times.dtype != DATE and epoch != "number" and not timely:
+    if named and times.dtype != DATE and epoch not in ("number", NO_DATES) and not timely:
         epochs.ask_for_epoch(column, numbers)
     return times
 
@@ -255,7 +192,8 @@ def settled_format(column: Column, dated: bool) -> Format:
     format, origin = column.origin.format, column.origin
     order = origin.orders.get(column.name, format.date_format)
     decimal = format.decimal or origin.marks.get(column.name)
-    return replace(format, date_format=order if dated else "number", decimal=decimal)
+    kind = order if dated or order == "number" else NO_DATES
+    return replace(format, date_format=kind, decimal=decimal)
 
 
 def as_dates(column: Column, *, blank: bool = False) -> Dates:
@@ -270,13 +208,28 @@ def as_dates(column: Column, *, blank: bool = False) -> Dates:
 
 def as_last_days(column: Column) -> Floats | Dates:
     """Read the ends of stretches, as `as_times` does, but a month or quarter as its last day."""
-    ends: NDArray[Any] = as_times(column, blank=True)
-    if ends.dtype != DATE or pa.types.is_temporal(column.type):
-        return ends
-    rows, values = column.distinct()
-    text = _present(values.cast("string"))
-    months = (matching(text, _MONTH) + 3 * matching(text, _QUARTER))[rows].astype("m8[M]")
-    return np.where(months, (ends.astype("M8[M]") + months) - np.timedelta64(1, "D"), ends)
+    return last_days(column, as_times(column, blank=True))
+
+
+def last_days(column: Column, times: NDArray[Any]) -> NDArray[Any]:
+    """Return a column's times, with the last day of each that is written as a month or quarter."""
+    if not (months := months_covered(column, times)).any():
+        return times
+    after = times.astype("M8[M]") + months.astype("m8[M]")
+    return np.where(months, after - np.timedelta64(1, "D"), times)
+
+
+def months_covered(column: Column, times: NDArray[Any]) -> Ints:
+    """Return 1 for each of a column's times that is written as a month, 3 for a quarter, else 0."""
+    months = np.zeros(len(times), np.int64)
+    if times.dtype == DATE and not pa.types.is_temporal(column.type):
+        firsts = times == times.astype("M8[M]")
+        rows, values = column.filter(firsts).distinct()
+        text = _present(values.cast("string"))
+        years, month = np.divmod(times[firsts].astype("M8[M]").astype(np.int64) + 1970 * 12, 12)
+        packed = mask(pc.equal(text.take(rows), pa.array(100 * years + month + 1).cast("string")))
+        months[firsts] = packed + (matching(text, _MONTH) + 3 * matching(text, _QUARTER))[rows]
+    return months
 
 
 def _mostly(at_midnight: Bools) -> bool:

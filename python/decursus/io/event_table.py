@@ -24,9 +24,10 @@ from decursus.data.events import Events
 from decursus.data.history import History, StepCount
 from decursus.io import ledger
 from decursus.io.columns import NO_ID, NO_TYPE, Column, as_ids, as_types
-from decursus.io.dates import UNKNOWN, as_marked_times, as_times, as_times_of_day
+from decursus.io.dates import as_marked_times, as_times, as_times_of_day
 from decursus.io.numbers import as_numbers, as_results, as_units
 from decursus.io.options import option
+from decursus.io.placeholders import are_unknown
 from decursus.io.tables import NoRows, Table
 
 Typed = TypeVar("Typed")
@@ -166,11 +167,11 @@ def _ends(table: Table, times: NDArray[Any]) -> NDArray[Any] | None:
     if ends.dtype != times.dtype:
         column.refuse(~np.isnan(ends), f"{{}} is not a {'date' if dated else 'number'}. {remedy}")
         return np.full(len(times), None).astype(times.dtype)
+    ends = np.where(are_unknown(ends), np.array(None).astype(ends.dtype), ends)
     if dated:
-        ends = np.where(ends == UNKNOWN, np.datetime64("NaT", "ms"), ends)
         # An end with no clock, on the day of a start that has one, is not before it.
         ends = np.where(ends == times.astype("datetime64[D]"), times, ends)
-    return np.array(ends)  # A copy, as Arrow's numbers cannot be written to.
+    return ends
 
 
 def _usual_ends(

@@ -13,10 +13,11 @@ from decursus.data.periods import UNLABELLED
 from decursus.errors import InputError
 from decursus.io import ledger
 from decursus.io.columns import NO_ID, Column, as_flags, as_ids
-from decursus.io.dates import UNKNOWN, as_marked_times, as_times, looks_dated
+from decursus.io.dates import as_last_days, as_marked_times, as_times, looks_dated
 from decursus.io.header import folded
 from decursus.io.numbers import as_numbers
 from decursus.io.period_table import as_periods
+from decursus.io.placeholders import are_unknown
 from decursus.io.side_tables import read_by_patient
 from decursus.io.tables import Source, Table
 
@@ -27,6 +28,7 @@ _TIMES = {
     "start": ("start", "start_date", "start_time", "episode_start"),
     "end": ("end", "end_date", "end_time", "episode_end"),
 }
+_LAST = ("onset_to", "end")
 _OF_SHEETS = ("review_from", "review_before")
 _SAMPLING = {
     "weight": ("sampling_weight", "sample_weight", "weight"),
@@ -105,7 +107,11 @@ def read_labels(
         table.columns.pop("start" if "start" in table else "end")
     _check_columns(table)
     patients, ids = as_ids(table["id"])
-    times = {key: as_times(table[key], blank=True) for key in (*_TIMES, "date") if key in table}
+    times = {
+        key: as_last_days(table[key]) if key in _LAST else as_times(table[key], blank=True)
+        for key in (*_TIMES, "date")
+        if key in table
+    }
     periods = np.full(len(table), np.nan)
     states = as_flags(table["label"]) if "label" in table else np.zeros(len(table), np.int8)
     said = set(table.columns) - set(_SAMPLING)
@@ -176,9 +182,7 @@ def _check_never(table: Table, timed: Bools) -> None:
     """A row with no time says never. So a mark that means an unknown time must not pass for one."""
     for column in (table[key] for key in _TIMES if key in table):
         unknown = column.blanks({"?"}) & ~column.blanks(())
-        marked: NDArray[Any] = as_marked_times(column)
-        if marked.dtype.kind == "M":
-            unknown |= marked == UNKNOWN
+        unknown |= are_unknown(as_marked_times(column))
         column.refuse(
             unknown & ~timed,
             "{} is no time, and a blank here means never. If the patient had the condition at an "

@@ -22,6 +22,8 @@ DATE_FORMATS = (
     "dotnet",
     "number",
 )
+NO_DATES = "no dates"
+"""The `date_format` of a part of a source, where the whole has shown its times to be numbers."""
 _PLACES = ("schema", "table", "query", "vocabulary")
 # Any form that may hold a password, which an error about a missing file would show.
 _DATABASE = re.compile(r"(?i)\s*(jdbc:|\w[\w+]+:[/\\])|.*\b(password|pwd)\s*=")
@@ -65,7 +67,7 @@ class Format:
     def __post_init__(self) -> None:
         for each in fields(self):
             value, choices = getattr(self, each.name), each.metadata["choices"]
-            if choices and value not in (None, *choices):
+            if choices and value not in (None, NO_DATES, *choices):
                 listed = ", ".join(map(repr, choices))
                 raise InputError(f"{option(each.name)} is one of {listed}, not {value!r}.")
         if self.last_year is not None and not re.fullmatch(r"[12]\d{3}", str(self.last_year)):

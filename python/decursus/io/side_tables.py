@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from decursus._wording import listed
 from decursus.data.values import are_placeholders
 from decursus.errors import InputError
 from decursus.io import ledger
@@ -21,7 +22,14 @@ from decursus.io.columns import (
     as_types,
     named_total,
 )
-from decursus.io.dates import as_last_days, as_times, as_times_or_numbers, looks_dated
+from decursus.io.dates import (
+    as_last_days,
+    as_times,
+    as_times_or_numbers,
+    last_days,
+    looks_dated,
+    months_covered,
+)
 from decursus.io.header import PATIENT_NAMES, folded, id_names, names_date
 from decursus.io.numbers import as_numbers, is_number
 from decursus.io.options import Format
@@ -83,7 +91,8 @@ def read_dates(
     Returns
     -------
     pandas.Series
-        Keyed by id. A blank is unknown, and gives NaT or NaN.
+        Keyed by id. A blank is unknown, and gives NaT or NaN. A month or a quarter is a
+        pandas.Period: an index date is its first day, and follow-up ends on its last.
 
     Examples
     --------
@@ -95,7 +104,7 @@ def read_dates(
     candidates = others if len(others) == 1 else list(filter(looks_dated, others))
     candidates = candidates or [column for column in others if names_date(column.name)]
     if len(candidates) != 1:
-        names = ", ".join(repr(column.name) for column in table.rest[:12]) or "nothing"
+        names = listed([column.name for column in table.rest], 12, quoted=True) or "nothing"
         raise InputError(
             f"{table.name} has {names} beside the id. Name the column of dates with "
             "--index-column or --follow-up-column (time= in Python)."
@@ -112,7 +121,12 @@ def read_dates(
         known & (own[patients] != times),
         "{} differs from an earlier row of the same patient. Keep one row for each patient.",
     )
-    return pd.Series(own, index=ids, name=column.name)
+    dates, months = pd.Series(own, index=ids, name=column.name), np.zeros(len(ids), np.int64)
+    months[patients[known]] = months_covered(column, times)[known]
+    if not months.any():
+        return dates
+    spans = dates.astype(object).mask(months == 1, dates.dt.to_period("M").astype(object))
+    return spans.mask(months == 3, dates.dt.to_period("Q").astype(object)).infer_objects()
 
 
 def read_groups(
@@ -223,8 +237,8 @@ def read_survival(
     """Read, by id, when follow-up ended (dates or numbers) and how (typed as a covariate is)."""
     table = read_by_patient(source, id, {"time": time, "event": event}, **format)
     when, how = table["time"], table["event"]
-    typed = {when.name: as_times_or_numbers(when, timely=True), how.name: _typed(how)}
-    frame = _by_patient(table, typed)
+    ends = last_days(when, as_times_or_numbers(when, timely=True))
+    frame = _by_patient(table, {when.name: ends, how.name: _typed(how)})
     return frame[when.name], frame[how.name]
 
 
@@ -243,7 +257,17 @@ def _by_patient(table: Table, typed: dict[str, Any]) -> pd.DataFrame:
 def _covariate(column: Column) -> Any:
     """Return a typed column, with a blank for a code such as 999 among measurements."""
     values = _typed(column)
-    if values.dtype.kind != "f" or not (codes := are_placeholders(values)).any():
+    if values.dtype.kind != "f":
+        return values
+    codes = are_placeholders(values)
+    known = values[~codes & ~np.isnan(values)]
+    if len(known) > 5 and set(pd.unique(known)[:4]) == {-1, 0, 1}:
+        column.refuse(
+            values == -1,
+            "among 0 and 1, {} could mean unknown or be a third level. Leave it blank if it is "
+            "unknown. If it is a level, name the column as categorical, or use words.",
+        )
+    if not codes.any():
         return values
     shown = ", ".join(f"{code:.10g}" for code in np.unique(values[codes]))
     ledger.remark(
