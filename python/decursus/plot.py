@@ -72,8 +72,8 @@ def overview(model: PathwayClustering, cohort: Events, *, ax: "Axes | None" = No
     >>> ax = dc.plot.overview(model, cohort)
     """
     digest = Digest(model, cohort)
-    names = digest.names
-    ax = pathway_plots.overview(prepared(ax, (11, 0.8 * len(names) + 1.5)), digest, names)
+    clusters = list(digest.sizes)
+    ax = pathway_plots.overview(prepared(ax, (11, 0.8 * len(clusters) + 1.5)), digest, clusters)
     return digest.palette.legend(ax, digest.steps["event"])
 
 
@@ -204,7 +204,7 @@ def flow(model: PathwayClustering, cohort: Events, *, ax: "Axes | None" = None) 
     >>> ax = dc.plot.flow(dc.PathwayClustering(2).fit(cohort), cohort)
     """
     digest = Digest(model, cohort)
-    return sankey(prepared(ax, (10, 4.8)), digest, *flows(digest))
+    return sankey(prepared(ax, (10, 5.4)), digest, *flows(digest))
 
 
 def states(

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import decursus as dc
 from decursus.pathways.event_counts import bundled, find_bundles
-from decursus.pathways.summary import pathway_in_words
+from decursus.pathways.wording import pathway_in_words
+from reference.timelines import parse
 
 
 def one_cluster(sequences, **options):
@@ -58,6 +59,21 @@ def test_a_spell_is_told_by_its_median_length():
     assert (
         pathway_in_words(model.pathways_, "months") == "school for 10 months > work for 59 months"
     )
+
+
+@pytest.mark.parametrize(
+    ("spells", "expected"),
+    [
+        ("A0:100 A300:400", "A for 100 (break) > A for 100"),
+        ("A0:30 A33:63 A66:96", "A for 90"),
+        ("A0:100 B10:100 A100:200 B100:200", "A for 200 with B for 190"),
+        ("A0:100 B100:105 A105:200", "A for 100 > B for 5 > A for 95"),
+        (" ".join(f"A{day} B{day + 5}" for day in range(0, 70, 10)), "A x7 > B x7"),
+    ],
+)
+def test_words_tell_refills_breaks_and_spells_side_by_side(spells, expected):
+    model, _ = one_cluster([parse(spells)] * 6)
+    assert model.clusters_["pathway"][1] == expected
 
 
 def test_a_panel_is_one_bundle_unless_a_cluster_lacks_part_of_it():

@@ -1,5 +1,7 @@
 """Names, contrasts, histograms, flows and states: true to the data, and blind to small counts."""
 
+import re
+from itertools import chain
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,7 +14,7 @@ from decursus.report.flow import flows
 from decursus.report.pathway_plots import events_over_time, states_over_time
 from decursus.report.pathway_tables import contrast_table, fit_table, share_rows
 from decursus.report.pathways import pathway_report
-from decursus.report.style import label
+from decursus.report.style import label, wrapped
 
 HOME, WARD = [("triage", 0), ("test", 1)], [("triage", 0), ("test", 2), ("ward", 5), ("out", 30)]
 ICU = [*WARD, ("ICU", 9)]
@@ -90,7 +92,30 @@ def test_long_combinations_keep_each_drug_in_their_label():
     drugs = "+".join(
         f"{name} 10 MG Oral Tablet" for name in ("amlodipine", "lisinopril", "atenolol")
     )
-    assert label(drugs) == "amlodipine+lisinopril+atenolol 10"
+    assert label(drugs) == "amlodipine…+lisinopril…+atenolol 10…"
+
+
+def test_long_names_lose_their_domain_and_wrap_whole():
+    assert label("Procedure: Assessment of substance use", 30) == "Assessment of substance use"
+    assert wrapped("ACE inhibitor+thiazide", 15, 2) == ["ACE inhibitor+", "thiazide"]
+
+
+def test_lines_are_told_with_their_endings(read):
+    courses = [
+        [[("A", 0, 100), ("A", 300, 400)]] * 20,
+        [[("A", 0, 500), ("B", 100, 500)]] * 15,
+        [[(first, 0, 40), ("C", 40, 500)] for first in "DEFG" * 3],
+    ]
+    cohort = dc.Events.from_sequences(chain(*courses)).around(after=500, eras=30)
+    model = dc.PathwayClustering(3).fit(cohort)
+    assert list(Digest(model, cohort).pathways.values()) == [
+        "A for 100 (break) > A for 100 (stop)",
+        "A for 100 (add-on) > A+B for 400 (ongoing)",
+        "various events > C for 460 from 40 (ongoing)",
+    ]
+    words = read(pathway_report(model, cohort)).written
+    assert "A > (break) > A 100%" in words
+    assert "D > C" not in words
 
 
 def test_states_count_a_patient_once_though_their_spells_overlap():
@@ -114,6 +139,7 @@ def test_the_command_takes_names_and_a_unit_and_writes_figures(
         "cluster", "e.csv", "--out", "o", "-k", "2", "--method", "ward", "--unit", "hour", *options
     )
     assert "Cluster 2, 6 patients (40%): Home" in done.out
+    assert re.search(r"time scale of [\d.]+ hour", done.out)
     assert list(pd.read_csv("o/clusters.csv")["name"]) == ["Ward", "Home"]
     assert list(dc.load("o/model.decursus").clusters_["name"]) == ["Ward", "Home"]
     assert (tmp_path / "o/sequences.csv").read_text().splitlines()[2] == "2,triage > test,6"

@@ -193,8 +193,8 @@ class CohortDefinition:
             require_match(names, chosen, "as treatments")
         if tuple(names) != events.types:
             chosen += sorted(set(compress(names, ends)))
-        by_event = self.index is not None and "index_dates" not in self.tables
-        index = spelt_out(self.index, names) if by_event else []
+        index = [] if "index_dates" in self.tables else self.index
+        index = [] if index is None else spelt_out(index, names)
         return [{"step": "lasting", "types": chosen, "index": index}] if chosen else []
 
     def _eras(self) -> list[Rule]:

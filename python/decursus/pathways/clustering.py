@@ -35,7 +35,8 @@ from decursus.pathways.methods.screening import untimed_in_words
 from decursus.pathways.methods.states import StateKMeans, are_states
 from decursus.pathways.saved import WITHHELD, SavedPathways
 from decursus.pathways.sequences import Cohort
-from decursus.pathways.summary import disclosable_steps, view_in_words
+from decursus.pathways.summary import disclosable_steps
+from decursus.pathways.wording import view_in_words
 from decursus.persistence import model_file
 
 METHODS: dict[str, type[Method]] = {
@@ -360,12 +361,9 @@ class PathwayClustering(ClusterMixin, Estimator):
         self.splits_: pd.DataFrame | None = fitted.splits(types)
         self.selection_, self.choice_ = evidence.selection, evidence.choice
         self.event_weights_ = evidence.weights.table(types) if evidence.weights else None
-        self.view_, self.summary_ = view_in_words(evidence.labelling.views, fitting.time_unit)
-        counts = np.bincount(fitting.learned.sequences.codes, minlength=len(types))
-        self.summary_ += untimed_in_words(evidence.weights, types, counts)
         if not can_be_saved(self):
-            self.summary_, self.splits_["event"] = UNSAVED, ""
-        self.summary_ = f"{self.summary_} {self.choice_}".strip()
+            self.splits_["event"] = ""
+        self.view_, self.summary_ = view_and_summary(self, fitting.time_unit)
         return self
 
     def _fitted_tree(self) -> Tree:
@@ -413,6 +411,15 @@ def recount(estimator: PathwayClustering, sizes: Floats, firsts: Ints) -> tuple[
     before = estimator._fitted
     estimator._keep(fitted := before.recounted(sizes, firsts))
     return fitted.numbers[np.argsort(before.numbers)], fitted.subgroups.loc[fitted.names]
+
+
+def view_and_summary(fitted: PathwayClustering, unit: str | None) -> tuple[str, str]:
+    """Return `view_`, and `summary_` with its time scales in this unit."""
+    evidence, fitting = fitted._fitted.evidence, fitted._fitting
+    view, words = view_in_words(evidence.labelling.views, unit)
+    counts = np.bincount(fitting.learned.sequences.codes, minlength=len(fitting.types))
+    words += untimed_in_words(evidence.weights, fitting.types, counts)
+    return view, f"{words if can_be_saved(fitted) else UNSAVED} {evidence.choice}".strip()
 
 
 def can_be_saved(fitted: PathwayClustering) -> bool:

@@ -1,17 +1,16 @@
-"""Cluster summaries: each cluster's average, and its typical pathway as a table and in words."""
+"""Cluster summaries: each cluster's average, and its typical pathway as a table."""
 
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from decursus._arrays import Floats, Ints, offsets_of, owners, sums_by
+from decursus._arrays import Bools, Floats, Ints, offsets_of, owners, sums_by
 from decursus._parallel import run_blocks
 from decursus._privacy import SMALLEST_SHOWN, blurred
 from decursus._stats import grouped_medians, grouped_quantiles
-from decursus._wording import duration_in_words
 from decursus.pathways.assign import Centres
 from decursus.pathways.average import STEPS, mean_steps
 from decursus.pathways.barycentre import medoid, search_barycentre
@@ -19,42 +18,16 @@ from decursus.pathways.matching import Group, Matching
 from decursus.pathways.methods.base import Settings
 from decursus.pathways.methods.embedding import is_someones_own
 from decursus.pathways.sequences import Sequences, thinned
-from decursus.pathways.views import View, views_see
+from decursus.pathways.views import View
+from decursus.pathways.wording import pathway_in_words
 
 # Patients whom an average is searched among, and whom its table describes.
 _AVERAGED = 400
 _DESCRIBED = 20_000
 # A step with this much support is one that a reader notices.
 _PROMINENT = 0.25
-_UNTIMED = {
-    "repeats": "which events occur and how often they recur",
-    "durations": "how long spells last",
-    "states": "how long they were in each state, and when",
-}
-_SEES = {
-    "timing": "the timing of each type of event",
-    "order": "the order of their events",
-    "both": "both the timing and the order of their events",
-}
-_NO_STEPS = "no event that most patients have"
-
-
-def view_in_words(views: tuple[View, ...], unit: str | None) -> tuple[str, str]:
-    """Return what the views see together, as a word and as a sentence."""
-    seen = {view.sees for view in views}
-    others = [words for sees, words in _UNTIMED.items() if sees in seen]
-    if not (timed := [view for view in views if view.sees not in _UNTIMED]):
-        return views[0].sees, f"Patients were compared by {', and by '.join(others)}."
-    sees = views_see(views)
-    also = "".join(f" {words.capitalize()} counted too." for words in others)
-    fixed = sorted({view.finest_scale for view in timed if view.knee is None})
-    scales = [duration_in_words(scale, unit) for scale in fixed]
-    clauses = [f"a time scale of {' and of '.join(scales)}"] if scales else []
-    if growing := [view.finest_scale for view in timed if view.knee is not None]:
-        start = duration_in_words(growing[0], unit)
-        clauses.append(f"a time scale that is {start} at time 0 and grows away from it")
-    compared = f"Patients were compared by {_SEES[sees]}, at {', and at '.join(clauses)}."
-    return sees, f"{compared} A delay much shorter than a time scale counts for little.{also}"
+_Columns = dict[str, NDArray[Any]]
+"""A table as plain arrays: for a few rows, pandas would cost more than the averaging."""
 
 
 def summarise_clusters(
@@ -72,7 +45,7 @@ def summarise_clusters(
     averages, if it has any.
     """
 
-    def average(cluster: int) -> tuple[Sequences, pd.DataFrame, bool]:
+    def average(cluster: int) -> tuple[Sequences, _Columns, bool]:
         rng = np.random.default_rng([settings.seed, cluster])
         members = group.take(np.flatnonzero(clusters == cluster)).sample(_DESCRIBED, rng)
         events = thinned(members.sequences)
@@ -98,15 +71,22 @@ def summarise_clusters(
         *run_blocks(average, list(numbers), settings.n_jobs, "Averaging"), strict=True
     )
     patients = np.bincount(clusters, group.patients, count + 1)[1:].astype(np.int64)
-    pathways = pd.concat(steps, keys=numbers).droplevel(1)
-    told = disclosable_steps(pathways)
+    pathways = pd.DataFrame(
+        {name: np.concatenate([each[name] for each in steps]) for name in steps[0]},
+        numbers.repeat([len(each["step"]) for each in steps]),
+    )
+    told = [
+        each
+        if hidden
+        else {
+            name: rows[_disclosable(each["step"], each["patients"])] for name, rows in each.items()
+        }
+        for each, hidden in zip(steps, private, strict=True)
+    ]
     overview = {
         "patients": patients,
         "share": np.bincount(clusters, group.weights, count + 1)[1:] / group.weights.sum(),
-        "pathway": [
-            pathway_in_words(each if hidden else told[told.index == number])
-            for number, each, hidden in zip(numbers, steps, private, strict=True)
-        ],
+        "pathway": list(map(pathway_in_words, told)),
         "private": np.array(private),
     }
     return Centres(view, Sequences.joined(centres)), pathways, pd.DataFrame(overview, index=numbers)
@@ -128,7 +108,7 @@ def _is_private(matching: Matching) -> bool:
     return bool((thin & lifted).any() or is_someones_own(matching.centre, members)[0])
 
 
-def _step_table(matching: Matching, events: Sequences, types: tuple[str, ...]) -> pd.DataFrame:
+def _step_table(matching: Matching, events: Sequences, types: tuple[str, ...]) -> _Columns:
     """Return one cluster's rows of `pathways_`, in order of time.
 
     `events` are the matched sequences in the cohort's own times. A patient has at most one event
@@ -149,19 +129,19 @@ def _step_table(matching: Matching, events: Sequences, types: tuple[str, ...]) -
         by_step |= _quartiles("duration", step, count, events.durations[row], weights)
     kinds, kind = np.unique(step * n_types + events.codes[row], return_inverse=True)
     of_step, held, totals = kinds // max(n_types, 1), sums_by(kind, weights), sums_by(step, weights)
-    table = pd.DataFrame(
-        {
-            "step": of_step,
-            "event": np.array(types, dtype=object)[kinds - of_step * n_types],
-            "probability": held / totals[of_step],
-            "support": np.minimum(totals / group.weights.sum(), 1.0)[of_step],
-            **{name: values[of_step] for name, values in by_step.items()},
-            "patients": sums_by(kind, group.weighed[group.owners[row]]).astype(np.int64),
-            "of": group.weighed.sum(),
-            "aligned": of_step < len(leading),
-        }
-    ).iloc[np.lexsort((-held, of_step, by_step["time"][of_step]))]
-    return table.assign(step=pd.factorize(table["step"])[0] + 1)
+    table = {
+        "step": of_step,
+        "event": np.array(types, dtype=object)[kinds - of_step * n_types],
+        "probability": held / totals[of_step],
+        "support": np.minimum(totals / group.weights.sum(), 1.0)[of_step],
+        **{name: values[of_step] for name, values in by_step.items()},
+        "patients": sums_by(kind, group.weighed[group.owners[row]]).astype(np.int64),
+        "of": np.full(len(kinds), group.weighed.sum()),
+        "aligned": of_step < len(leading),
+    }
+    order = np.lexsort((-held, of_step, by_step["time"][of_step]))
+    numbers = np.cumsum(np.diff(of_step[order], prepend=-1) != 0)
+    return {name: column[order] for name, column in table.items()} | {"step": numbers}
 
 
 def _matched_events(matching: Matching) -> tuple[Ints, Ints]:
@@ -231,14 +211,19 @@ def _quartiles(
     return {name: median, f"{name}_q25": q25, f"{name}_q75": q75}
 
 
+def _disclosable(steps: Ints, patients: Ints) -> Bools:
+    """Return the rows of 5 or more patients, in the steps whose leading type has as many."""
+    enough = patients >= SMALLEST_SHOWN
+    return enough & np.isin(steps, steps[enough & (np.diff(steps, prepend=-1) != 0)])
+
+
 def disclosable_steps(pathways: pd.DataFrame) -> pd.DataFrame:
     """Return the rows of `pathways_` that 5 or more patients stand behind.
 
     A step that all but 1 to 4 patients have gets the same figures, however many those are.
     """
-    steps = pathways.groupby(["cluster", "step"], sort=False).ngroup().to_numpy()
-    enough = pathways["patients"].to_numpy() >= SMALLEST_SHOWN
-    kept = enough & np.isin(steps, steps[enough & (np.diff(steps, prepend=-1) != 0)])
+    steps = pathways.groupby(["cluster", "step"], sort=False).ngroup().to_numpy(np.int64)
+    kept = _disclosable(steps, pathways["patients"].to_numpy())
     table, steps = pathways[kept], steps[kept]
     shares, of = (table["support"] * table["probability"]).to_numpy(), table["of"].to_numpy()
     patients = table["patients"].to_numpy()
@@ -257,9 +242,9 @@ def supported_centre(matching: Matching) -> Sequences:
     entries, shares = centre.mixtures
     kinds = matching.step * centre.n_types + group.sequences.codes[matching.row]
     once = ~pd.Index(matching.member_step * centre.n_types + kinds % centre.n_types).duplicated()
-    patients = pd.Series(group.weighed[matching.member][once]).groupby(kinds[once]).sum()
-    step = owners(entries)
-    kept = patients.reindex(step * centre.n_types + centre.codes).to_numpy() >= SMALLEST_SHOWN
+    size, step = matching.n_steps * centre.n_types, owners(entries)
+    patients = sums_by(kinds[once], group.weighed[matching.member][once], size)
+    kept = patients[step * centre.n_types + centre.codes] >= SMALLEST_SHOWN
     if kept.all():
         return centre
     if centre.entries is None:
@@ -271,18 +256,3 @@ def supported_centre(matching: Matching) -> Sequences:
         entries=offsets_of(widths),
         shares=shares[kept] / sums_by(step, shares * kept)[step[kept]],
     )
-
-
-def pathway_in_words(steps: pd.DataFrame, unit: str | None = None, timed: bool = False) -> str:
-    """Return the steps in order: a spell with its median length, and a run of points counted."""
-    words = []
-    rows: Any = steps.drop_duplicates("step").itertuples()
-    for name, run in groupby(rows, lambda row: row.event):
-        first, *more = run
-        if length := sum(getattr(row, "duration", 0) for row in (first, *more)):
-            name = f"{name} for {duration_in_words(length, unit)}"
-        elif more:
-            name = f"{name} x{1 + len(more)}"
-        at = f" {'from' if more or length else 'at'} {duration_in_words(first.time, unit)}"
-        words.append(name + at if timed else name)
-    return " > ".join(words) or _NO_STEPS

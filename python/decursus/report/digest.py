@@ -9,14 +9,17 @@ import pandas as pd
 
 from decursus._arrays import Floats, Ints, owners
 from decursus._privacy import SMALLEST_SHOWN, rounded_share
+from decursus._stats import grouped_medians
 from decursus._wording import and_list
+from decursus.data.eras import ENDINGS, era_rule, how_lines_end
 from decursus.data.events import Events
 from decursus.errors import InputError
 from decursus.pathways.clustering import PathwayClustering
 from decursus.pathways.compare.contrasts import contrasts_in_words, disclosable_contrasts
 from decursus.pathways.event_counts import bundled, event_shares, find_bundles
 from decursus.pathways.sequences import Sequences
-from decursus.pathways.summary import disclosable_steps, pathway_in_words
+from decursus.pathways.summary import disclosable_steps
+from decursus.pathways.wording import pathway_in_words
 from decursus.report.names import group_names
 from decursus.report.style import COLOURS, VARIOUS, Palette, TimeAxis
 
@@ -203,11 +206,42 @@ class Digest:
         )
         everyone = table.groupby(["cluster", "step"])["patients"].transform("sum")
         typical = alike["probability"] >= 0.5
-        return table.assign(
+        table = table.assign(
             event=table["event"].where(typical, VARIOUS),
             support=table["support"] * alike["probability"].where(typical, 1),
             patients=alike["patients"].where(typical, everyone),
         )[table["leading"]]
+        return table.assign(ending=self._endings(table) if era_rule(self.events) else "")
+
+    def _endings(self, steps: pd.DataFrame) -> list[str]:
+        """Return how each step's line of treatment ends, where most of its patients agree."""
+        events, patient = self.events, owners(self.events.offsets)
+        endings, found = how_lines_end(events), []
+        for cluster, name, time in steps[["cluster", "event", "time"]].to_numpy():
+            own = np.equal(events.types, name)[events.codes] & (self.labels == cluster)[patient]
+            rows = np.flatnonzero(own & (endings >= 0))
+            rows = rows[np.argsort(np.abs(events.times[rows] - time), kind="stable")]
+            rows = rows[np.unique(patient[rows], return_index=True)[1]]
+            held = np.bincount(endings[rows], self.weights[patient[rows]], 1)
+            enough = np.count_nonzero(endings[rows] == held.argmax()) >= SMALLEST_SHOWN
+            found.append(ENDINGS[held.argmax()] * bool(enough and held.max() > held.sum() / 2))
+        return found
+
+    @cached_property
+    def records(self) -> pd.DataFrame:
+        """By cluster, the median `start`, `length` and `events` of the records that have any."""
+        events, some = self.events, self.events.lengths > 0
+        firsts, labels = events.offsets[:-1][some], self.labels[some]
+        starts = events.times[firsts]
+        ends = np.maximum.reduceat(events.times + self.durations, firsts)
+        columns = {"start": starts, "length": ends - starts, "events": events.lengths[some]}
+        count = self.model.n_clusters_ + 1
+        medians = {
+            name: grouped_medians(labels, count, values.astype(float), self.weights[some])
+            for name, values in columns.items()
+        }
+        enough = np.bincount(labels, minlength=count) >= SMALLEST_SHOWN
+        return pd.DataFrame(medians)[enough].reindex(list(self.sizes))
 
     @cached_property
     def pathways(self) -> dict[int, str]:
@@ -215,7 +249,14 @@ class Digest:
         steps = {cluster: self.steps[self.steps["cluster"] == cluster] for cluster in self.sizes}
         words = {cluster: pathway_in_words(own, self.unit) for cluster, own in steps.items()}
         alike = pd.Series(words, dtype=object).duplicated(keep=False)
-        return {c: pathway_in_words(own, self.unit, alike[c]) for c, own in steps.items()}
+        # Or patients who begin in different states would seem to begin with nothing.
+        late = self.steps.groupby("cluster")["time"].min().reindex(list(self.sizes))
+        late = (late > self.records["start"]) & self.has_states
+        return {
+            c: f"{VARIOUS} > " * bool(late[c])
+            + pathway_in_words(own, self.unit, alike[c] or late[c])
+            for c, own in steps.items()
+        }
 
     @cached_property
     def palette(self) -> Palette:

@@ -15,12 +15,14 @@ from decursus.data.events import Events
 from decursus.data.timelines import patients_per_type, take_rows
 from decursus.pathways.event_counts import exact_steps, last_endings
 from decursus.report.digest import Digest
-from decursus.report.style import INK, OTHER, SMALL, label, say
+from decursus.report.style import INK, OTHER, SMALL, label, say, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_STEPS, _NODES, _LINKS = 5, 7, 40
+_STEPS, _NODES, _LINKS = 5, 6, 40
+# A step that fewer of the patients take is among the other types.
+_NAMED = 0.015
 _ENDS = {
     "": "(nothing more)",
     "stop": "(stopped)",
@@ -29,9 +31,12 @@ _ENDS = {
 }
 _WITH = " + "
 _UNTREATED = "(no treatment)"
-# In shares of all patients: the space between nodes, and the least ribbon that is given its time.
-_GAP, _TIMED = 0.045, 0.04
-_NODE_WIDTH = 0.05
+# In shares of all patients: the space between nodes, the height of a line of text, and the least
+# ribbon that is given its time.
+_GAP, _LINE, _TIMED = 0.018, 0.036, 0.04
+# A node is a box this wide, in steps, so that no ribbon runs under its name.
+_NODE_WIDTH = 0.62
+_LETTERS = 150
 
 
 def flows(digest: Digest) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -54,7 +59,9 @@ def flows(digest: Digest) -> tuple[pd.DataFrame, pd.DataFrame]:
         }
     )
     sizes = rows.groupby(["step", "event"]).size()
-    common = sizes[sizes >= SMALLEST_SHOWN].sort_values(ascending=False, kind="stable")
+    common = sizes[sizes >= max(SMALLEST_SHOWN, _NAMED * len(steps))].sort_values(
+        ascending=False, kind="stable"
+    )
     named = pd.MultiIndex.from_frame(rows[["step", "event"]]).isin(
         common.groupby("step").head(_NODES).index
     )
@@ -135,7 +142,11 @@ def sankey(ax: "Axes", digest: Digest, nodes: pd.DataFrame, links: pd.DataFrame)
         return say(ax, "Too few patients share two steps")
     last = nodes["event"].isin([*_ENDS.values(), _UNTREATED]) * 2 + (nodes["event"] == OTHER)
     nodes = nodes.iloc[np.lexsort((-nodes["share"], last, nodes["step"]))]
-    top = (nodes["share"] + _GAP).groupby(nodes["step"]).cumsum() - nodes["share"] - _GAP
+    columns = nodes["step"].max() + 1
+    letters = int(_LETTERS * _NODE_WIDTH / (columns - 1 + _NODE_WIDTH))
+    names = [wrapped(f"{percent(share)} {name}", letters, 3) for _, name, share in nodes.to_numpy()]
+    room = np.maximum(nodes["share"], _LINE * np.array(list(map(len, names)))) + _GAP
+    top = room.groupby(nodes["step"]).cumsum() - room
     tops: Any = top.set_axis(pd.MultiIndex.from_frame(nodes[["step", "event"]]))
     left = tops[list(zip(links["step"], links["event"], strict=True))].to_numpy()
     right = tops[list(zip(links["step"] + 1, links["next"], strict=True))].to_numpy()
@@ -164,16 +175,18 @@ def sankey(ax: "Axes", digest: Digest, nodes: pd.DataFrame, links: pd.DataFrame)
             words = label(_delay(link.delay, digest.unit))
             ax.text(*place, words, small, ha="right", style="italic", color=INK)
     colours = list(map(colour, links["event"]))
-    ax.add_collection(PolyCollection(ribbons, facecolors=colours, alpha=0.25, linewidths=0))
-    colours = list(map(colour, nodes["event"]))
-    ax.vlines(nodes["step"] + _NODE_WIDTH / 2, top, top + nodes["share"], colours, lw=6)
-    longest = 120 // (nodes["step"].max() + 1)
-    for (step, name, share), y in zip(nodes.to_numpy(), top, strict=True):
-        words = f"{percent(share)}  {label(name, longest)}"
-        ax.text(step, y - 0.004, words, small, va="bottom", color=INK)
+    ax.add_collection(PolyCollection(ribbons, facecolors=colours, alpha=0.2, linewidths=0))
+    colours, bottom = list(map(colour, nodes["event"])), top + nodes["share"]
+    for width, alpha in ((_NODE_WIDTH, 0.3), (0.03, 1)):
+        left, right = nodes["step"], nodes["step"] + width
+        boxes = np.transpose(
+            [[left, top], [right, top], [right, bottom], [left, bottom]], (2, 0, 1)
+        )
+        ax.add_collection(PolyCollection(list(boxes), facecolors=colours, alpha=alpha, lw=0))
+    for step, lines, y in zip(nodes["step"], names, top, strict=True):
+        ax.text(step + 0.045, y + 0.005, "\n".join(lines), small, va="top", linespacing=1.1)
     for step in nodes["step"].unique():
-        ax.text(step, -1.6 * _GAP, f"Step {step + 1}", small, weight="bold", color=INK)
-    bottom = (top + nodes["share"]).max()
-    ax.set(xlim=(-0.02, nodes["step"].max() + 0.9), ylim=(bottom + 0.02, -2.2 * _GAP))
+        ax.text(step, -_LINE, f"Step {step + 1}", small, weight="bold", color=INK)
+    ax.set(xlim=(-0.02, columns - 0.98 + _NODE_WIDTH), ylim=((top + room).max(), -2 * _LINE))
     ax.set_axis_off()
     return ax

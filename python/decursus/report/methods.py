@@ -9,7 +9,7 @@ import pandas as pd
 
 from decursus._privacy import Tally
 from decursus._wording import and_list, duration_in_words
-from decursus.pathways.clustering import PathwayClustering
+from decursus.pathways.clustering import PathwayClustering, view_and_summary
 from decursus.pathways.compare.survival import Survival
 from decursus.report.digest import Digest, is_weighted
 from decursus.report.study_results import membership_reference
@@ -65,7 +65,7 @@ def _clustering_methods(digest: Digest, attrition: pd.DataFrame) -> Iterator[str
             "sequences of timed events and may leave events of either unmatched, and were "
             f"clustered by {method}."
         )
-    yield model.summary_.removesuffix(model.choice_).strip()
+    yield view_and_summary(model, digest.unit)[1].removesuffix(model.choice_).strip()
     if model.selection_ is None:
         yield f"The number of clusters, {model.n_clusters_}, was set by the analyst."
     else:

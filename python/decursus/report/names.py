@@ -84,7 +84,7 @@ def _words(phrases: list[_Phrase]) -> list[str]:
     texts: list[str] = []
     for each in phrases:
         text = each.when if timed[each.when] > 1 else each.text
-        if (bare := f"with {each.event}") in texts:
+        if (bare := f"with {each.event}") in texts and not each.after:
             texts[texts.index(bare)] = f"with {text}"
         elif text not in texts and f"with {text}" not in texts:
             texts.append(text)
@@ -129,7 +129,9 @@ def _score(row: Any) -> float:
 def _text(row: Any) -> str:
     more = row.effect > 0
     if row.kind == "timing":
-        return f"{'later' if more else 'earlier'} {row.contrast.removeprefix('first ')}"
+        if row.contrast == f"last {row.event}":
+            return f"{row.event} {'until later' if more else 'ending earlier'}"
+        return f"{'later' if more else 'earlier'} {row.event}"
     if row.kind == "duration":
         return f"{'longer' if more else 'shorter'} {row.event}"
     if row.kind == "repeats":

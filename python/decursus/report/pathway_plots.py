@@ -1,6 +1,7 @@
 """Plots of a clustering: its pathways, its events and states over time, and how it was chosen."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,13 +26,14 @@ from decursus.report.style import (
     label,
     name_rows,
     say,
+    wrapped,
 )
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_LANES = 16
-LONGEST_PHRASE = 40
+_PHRASE_WIDTH = 36
 _BINS = 48
 _FULL_DOT, _FULL_BAR = 95, 9
 _SLOTS = (0, -0.18, 0.18, -0.36, 0.36)
@@ -51,45 +53,40 @@ def _why_no_average(digest: Digest, cluster: int) -> str | None:
     return None
 
 
-def overview(ax: "Axes", digest: Digest, names: Mapping[int, list[str]]) -> "Axes":
-    """Draw the average of each cluster in `names` on one line, beside its phrases."""
-    if not names:
+def name_lines(digest: Digest, cluster: int) -> list[str]:
+    """Return a cluster's name as the few lines that stand beside its pathway."""
+    *first, last = digest.names[cluster]
+    phrases = *(f"{each}," for each in first), last
+    return [line for each in phrases for line in wrapped(each, _PHRASE_WIDTH, 2)]
+
+
+def overview(ax: "Axes", digest: Digest, clusters: list[int]) -> "Axes":
+    """Draw the average of each cluster on one line, beside its name."""
+    if not clusters:
         return say(ax, f"No cluster has {SMALLEST_SHOWN} patients or more")
-    steps = digest.steps[digest.steps["cluster"].isin(list(names))]
+    steps = digest.steps[digest.steps["cluster"].isin(clusters)]
     steps = steps.assign(event=digest.palette.grouped(steps["event"]))
     steps = steps.iloc[np.lexsort((-steps["support"], steps["event"] == OTHER))]
-    rows = pd.Index(list(names)).get_indexer(pd.Index(steps["cluster"]))
-    ends = (digest.axis.position(steps["time"] + length) for length in (0, steps["duration"]))
-    steps = steps.assign(row=_dodged(rows, *ends)).dropna(subset="row")
-    spans = steps.groupby("cluster")["time"].agg(["min", "max"]).reindex(list(names))
-    ax.hlines(range(len(names)), spans["min"], spans["max"], FAINT, lw=5, capstyle="round")
-    _marks(ax, digest, steps)
-    digest.axis.apply(ax)
-    name_rows(ax, [""] * len(names))
-    place = ax.get_yaxis_transform()
-    for row, (cluster, phrases) in enumerate(names.items()):
-        name = "\n".join(label(phrase, LONGEST_PHRASE) for phrase in phrases)
+    ends, axis = steps["time"] + steps["duration"], digest.axis
+    if (last := float(axis.at(axis.position(ends.max()) + 0.04))) > max(axis.start, 0):
+        axis = replace(axis, end=min(axis.end, last))  # No room for times at which no step falls.
+    rows = pd.Index(clusters).get_indexer(pd.Index(steps["cluster"]))
+    steps = steps.assign(row=_dodged(rows, axis.position(steps["time"]), axis.position(ends)))
+    spans = steps.groupby("cluster")["time"].agg(["min", "max"]).reindex(clusters)
+    if digest.has_states:
+        spans["min"] = np.minimum(spans["min"], digest.records["start"][clusters])
+    ax.hlines(range(len(clusters)), spans["min"], spans["max"], FAINT, lw=5, capstyle="round")
+    _marks(ax, digest, steps.dropna(subset="row"))
+    axis.apply(ax)
+    name_rows(ax, [], len(clusters))
+    place = {"transform": ax.get_yaxis_transform(), "ha": "right", "va": "center", "size": SMALL}
+    for row, cluster in enumerate(clusters):
+        lines = name_lines(digest, cluster)
         title = f"Cluster {cluster} ({percent(digest.clusters['share'][cluster])})"
-        common = {"transform": place, "ha": "right"}
-        ax.text(
-            -0.012,
-            row - 0.1 * (len(phrases) > 2),
-            title,
-            common,
-            va="bottom" if name else "center",
-            weight="bold",
-        )
-        ax.text(
-            -0.012,
-            row + 0.04 - 0.1 * (len(phrases) > 2),
-            name,
-            common,
-            va="top",
-            size=SMALL,
-            color=INK,
-        )
+        ax.text(-0.012, row, title + "\n" * len(lines), place, weight="bold", linespacing=1.3)
+        ax.text(-0.012, row, "\n".join(["", *lines]), place, color=INK, linespacing=1.3)
         if reason := _why_no_average(digest, cluster):
-            ax.text(0.5, row, reason, transform=place, ha="center", va="center", size=SMALL)
+            ax.text(0.5, row, reason, place, ha="center")
     return ax
 
 

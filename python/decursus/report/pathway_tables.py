@@ -1,24 +1,25 @@
 """The tables of a pathway report, and the evidence for its clusters, with no small count."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from decursus._privacy import SMALLEST_SHOWN, as_stated, blurred, percent
-from decursus._wording import duration_in_words, with_range
-from decursus.pathways.compare.contrasts import (
-    share_in_words,
-    values_in_words,
-)
+from decursus._privacy import SMALLEST_SHOWN, as_stated, blurred, percent, rounded_share
+from decursus._wording import and_list, duration_in_words, number, with_range
+from decursus.data.eras import era_rule
+from decursus.pathways.compare.contrasts import share_in_words, values_in_words
+from decursus.pathways.event_counts import sequence_counts
 from decursus.pathways.separation import Kind
-from decursus.report.digest import Digest
+from decursus.report.digest import Digest, is_weighted
 
 _CONTRASTS, _EVENTS, _CODES = 6, 30, 40
 # Hennig's (2007) readings of the mean Jaccard index.
 _STABLE, _DOUBTFUL = 0.75, 0.6
 _SURE = 0.8
+_SEQUENCES = "Commonest sequences, rounded to 5 patients"
 
 
 def contrast_table(rows: pd.DataFrame) -> pd.DataFrame:
@@ -54,6 +55,8 @@ def step_table(digest: Digest, cluster: int) -> pd.DataFrame:
     }
     if steps["duration"].any():
         table["Median length (quartiles)"] = np.where(steps["duration"], median("duration"), "")
+    if steps["ending"].any():
+        table["Usual ending"] = steps["ending"]
     return pd.DataFrame(table)
 
 
@@ -70,6 +73,29 @@ def share_rows(digest: Digest) -> list[tuple[str, list[tuple[str, float]]]]:
         shades = np.where(patients < SMALLEST_SHOWN, 0, blurred(share, of, patients / of))
         rows.append((name, list(zip(words, shades.round(1), strict=True))))
     return rows
+
+
+def record_rows(digest: Digest) -> dict[str, list[str]]:
+    """Return the size of each cluster's records, by which a reader can tell if that is all."""
+    records = digest.records
+    lengths = (duration_in_words(x, digest.unit) if x >= 0 else "" for x in records["length"])
+    return {
+        "Median number of events": [number(count, ",.10g") for count in records["events"]],
+        "Median time from the first to the last": list(lengths),
+    }
+
+
+def sequence_tables(digest: Digest) -> dict[Any, pd.DataFrame]:
+    """Return each cluster's commonest sequences of lines of treatment, if there are lines."""
+    if not (era_rule(digest.events) and digest.sizes) or is_weighted(digest.model):
+        return {}
+    counts = sequence_counts(digest.events, digest.labels)
+    shares = counts["patients"] / counts.groupby("cluster")["patients"].transform("sum")
+    counts["Patients"] = list(map(percent, rounded_share(shares, counts["patients"]).clip(max=1)))
+    counts = counts[counts["patients"] >= SMALLEST_SHOWN].rename(columns={"sequence": _SEQUENCES})
+    return {
+        c: own[[_SEQUENCES, "Patients"]].head(_CONTRASTS) for c, own in counts.groupby("cluster")
+    }
 
 
 def bundle_table(digest: Digest) -> pd.DataFrame:
@@ -90,21 +116,24 @@ def _stability_in_words(jaccard: float) -> str:
 
 def _split_in_words(digest: Digest, group: Any) -> str:
     """Return what divides a cluster or subgroup from its nearest. The largest has no words."""
-    shown = {*map(str, digest.sizes), *digest.subgroups.index}
+    shown, name = {*map(str, digest.sizes), *digest.subgroups.index}, str(group)
     splits: Any = digest.model.splits_
-    own = splits[(splits["group"] == str(group)) & splits["nearest"].isin(shown)]
-    if own.empty and str(group) != "1" and not str(group).endswith("a"):
+    splits = list(zip(*(splits[key] for key in ("group", "nearest", "kind", "event")), strict=True))
+    rows = [(other, *how) for own, other, *how in splits if own == name and other in shown]
+    if not rows and name != "1" and not name.endswith("a"):
         # Its neighbours are all smaller, so their rows tell of it.
-        own = splits[(splits["nearest"] == str(group)) & splits["group"].isin(shown)]
-        own = own.assign(nearest=own["group"])
+        rows = [(other, *how) for other, own, *how in splits if own == name and other in shown]
     kinds = {
         Kind.SEPARATE: "a separate group from {0}",
         Kind.ONE_EVENT: "differs from {0} by one event, {1}",
         Kind.CONTINUUM: "on a continuum with {0}",
     }
-    events = own["event"].where(own["kind"] == Kind.ONE_EVENT, "")
-    alike = own["nearest"].groupby([own["kind"], events], sort=False).agg(", ".join)
-    return "; ".join(kinds[kind].format(others, event) for (kind, event), others in alike.items())
+    alike = defaultdict(list)
+    for other, kind, event in sorted(rows, key=lambda row: (len(row[0]), row[0])):
+        alike[kind, digest.bundles.get(event, event) * (kind == Kind.ONE_EVENT)].append(other)
+    return "; ".join(
+        kinds[kind].format(and_list(them), event) for (kind, event), them in alike.items()
+    )
 
 
 def group_rows(digest: Digest) -> Iterator[dict[str, Any]]:

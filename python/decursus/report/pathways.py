@@ -10,6 +10,7 @@ import pandas as pd
 
 from decursus._privacy import SMALLEST_SHOWN, Tally, attrition_table, percent
 from decursus._wording import p_value
+from decursus.data.eras import era_rule
 from decursus.data.events import Events
 from decursus.pathways.clustering import METHODS, PathwayClustering
 from decursus.pathways.compare.contrasts import contrasts_in_words
@@ -134,8 +135,11 @@ def report_of(
         weighted=is_weighted(model),
         sampled=digest.sampled,
         states=digest.has_states,
+        windowed=math.isfinite(digest.cohort.window[1]),
+        lines=era_rule(digest.cohort) is not None,
         origin=digest.axis.origin,
         shares=tables.share_rows(digest),
+        records=tables.record_rows(digest),
         bundles=tables.bundle_table(digest),
         links=flow.flow_table(links, digest.unit) if len(links) else None,
         attrition=attrition_table(attrition, sizes),
@@ -159,6 +163,7 @@ def _if(shown: bool, table: Callable[..., pd.DataFrame], *given: Any) -> pd.Data
 
 
 def _described(digest: Digest) -> Iterator[dict[str, Any]]:
+    sequences = tables.sequence_tables(digest)
     for number, size in digest.sizes.items():
         steps, contrasts = tables.step_table(digest, number), digest.contrasts
         contrasts = contrasts[contrasts["cluster"] == number]
@@ -170,6 +175,7 @@ def _described(digest: Digest) -> Iterator[dict[str, Any]]:
             "words": contrasts_in_words(contrasts)[number] if len(digest.sizes) > 1 else "",
             "contrasts": tables.contrast_table(contrasts),
             "subgroups": list(digest.subgroups[digest.subgroups["cluster"] == number].itertuples()),
+            "sequences": sequences.get(number),
             "steps": steps.head(_MOST_STEPS),
             "n_steps": len(steps),
         }
@@ -205,16 +211,16 @@ def _keyed_sheet(digest: Digest, events: Iterable[str], height: float) -> tuple[
 
 
 def _overview(digest: Digest, clusters: list[int]) -> str:
-    names = {cluster: digest.names[cluster] for cluster in clusters}
-    phrases = (label(each, plots.LONGEST_PHRASE) for each in chain(*names.values()))
+    names = [plots.name_lines(digest, cluster) for cluster in clusters]
+    row = max(0.16 * max(map(len, names)) + 0.34, 0.6 if digest.has_states else 0.8)
     events = digest.steps["event"][digest.steps["cluster"].isin(clusters)]
-    sheet, top = _keyed_sheet(digest, events, 0.8 * len(clusters) + 0.65)
-    plots.overview(sheet.axes(max(_room(phrases), 1.5), _RIGHT, top=top), digest, names)
+    sheet, top = _keyed_sheet(digest, events, row * len(clusters) + 0.65)
+    plots.overview(sheet.axes(max(_room(chain(*names)), 1.5), _RIGHT, top=top), digest, clusters)
     return sheet.image()
 
 
 def _flow(digest: Digest, nodes: pd.DataFrame, links: pd.DataFrame) -> str:
-    sheet = Sheet(4.8)
+    sheet = Sheet(5.4)
     flow.sankey(sheet.axes(0.1, WIDTH, top=0.05, bottom=0.05), digest, nodes, links)
     return sheet.image()
 

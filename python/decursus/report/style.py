@@ -29,6 +29,8 @@ GREY, INK, FAINT = "#B4B9BF", "#3C444C", "#E7EAED"
 SMALL = 8.5
 _LONGEST_LABEL = 38
 _JOINED = re.compile(r"( [&+] |(?<=\S)\+(?=\w))")
+# What OMOP's types begin with, and the first thing that a long label can do without.
+_DOMAIN = re.compile(r"\b(Visit|Condition|Procedure|Drug|Device|Measurement|Observation)( era)?: ")
 # Beyond this ratio of long to short delays, a linear axis would crush the short ones.
 _WIDE = 20
 _UNITS = {"y": 365.25, "mo": 365.25 / 12, "wk": 7, "d": 1, "h": 1 / 24, "min": 1 / 1440}
@@ -95,6 +97,8 @@ def line_style(number: int) -> str:
 def label(text: object, longest: int = _LONGEST_LABEL) -> str:
     """Return users' text as one short line, which Matplotlib will not read as mathematics."""
     line = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
+    if len(line) > longest:
+        line = _DOMAIN.sub("", line)
     if len(line) > longest and len(parts := _JOINED.split(line)) > 1:
         # A combination or a bundle keeps the start of each of its parts.
         cut = (_cut_parts(parts, most) for most in range(longest, 3, -1))
@@ -107,11 +111,21 @@ def label(text: object, longest: int = _LONGEST_LABEL) -> str:
 
 
 def _cut_parts(parts: list[str], most: int) -> str:
-    def cut(part: str) -> str:
-        words = part[: most + 1].rpartition(" ")[0]
-        return words if len(words) > most / 2 else f"{part[: most - 1]}…"
+    return "".join(part if len(part) <= most else f"{part[: most - 1].strip()}…" for part in parts)
 
-    return "".join(part if len(part) <= most else cut(part) for part in parts)
+
+def wrapped(text: object, width: int, most_lines: int) -> list[str]:
+    """Return `label` as a few lines, which may also break after the sign of a combination."""
+    lines: list[str] = []
+    for longest in range(width * most_lines, 0, -4):
+        lines = [""]
+        for word in re.findall(rf"(?:\\\$|[^ +]){{1,{width}}}[ +]*|[ +]+", label(text, longest)):
+            if lines[-1] and len((lines[-1] + word).rstrip()) > width:
+                lines.append("")
+            lines[-1] += word
+        if len(lines) <= most_lines:
+            break
+    return [line.strip() for line in lines]
 
 
 def key(
@@ -143,9 +157,9 @@ def prepared(ax: "Axes | None", size: tuple[float, float] = (7.5, 3.6)) -> "Axes
     return ax
 
 
-def name_rows(ax: "Axes", names: Sequence[str]) -> None:
+def name_rows(ax: "Axes", names: Sequence[str], rows: int = 0) -> None:
     """Make the vertical axis a list of rows, from the top. The names must come from `label`."""
-    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.set_ylim((rows or len(names)) - 0.4, -0.6)
     ax.yaxis.set_visible(False)
     ax.spines["left"].set_visible(False)
     # Plain text is several times quicker than ticks.
@@ -202,10 +216,18 @@ class TimeAxis:
     @property
     def title(self) -> str:
         """The axis label. It names no unit where each tick has its own."""
-        on_ticks = self.unit == "days" and (self.knee is not None or self.end - self.start < 2)
+        on_ticks = self.unit == "days" and (self.knee is not None or self._tick_unit)
         unit = self.unit.capitalize() if self.unit and not on_ticks else "Time"
         origin = f" from {self.origin}" if self.origin else ""
         return f"{unit}{origin}{' (log scale)' if self.knee else ''}"
+
+    @property
+    def _tick_unit(self) -> str:
+        """On a linear axis of days, another unit if the span calls for one."""
+        span = self.end - self.start
+        if self.unit != "days" or 2 <= span < 4 * _UNITS["y"]:
+            return ""
+        return "y" if span >= 2 else "h" if span >= 1 / 12 else "min"
 
     def position(self, times: ArrayLike) -> Floats:
         """Return where the times fall, from 0 at the start to 1 at the end."""
@@ -245,8 +267,7 @@ class TimeAxis:
         if self.knee is None:
             from matplotlib.ticker import MaxNLocator
 
-            span = self.end - self.start
-            unit = "" if self.unit != "days" or span >= 2 else "h" if span >= 1 / 12 else "min"
+            unit = self._tick_unit
             size = _UNITS.get(unit, 1)
             locator = MaxNLocator(most - 1, steps=[1, 2, 3, 5, 10], integer=self.whole)
             values = locator.tick_values(self.start / size, self.end / size)

@@ -31,6 +31,7 @@ from decursus.pathways.clustering import (
     can_be_saved,
     fit_sample,
     recount,
+    view_and_summary,
 )
 from decursus.pathways.event_counts import sequence_counts
 from decursus.pathways.fitting import renumbered, subgroup_sizes
@@ -161,6 +162,7 @@ def cluster_partitions(
             tables = {**own, **treatment_lines(sample)}
             tables["sequences.csv"] = sequence_counts(sample, fitted.labels_)
         digest = Digest(fitted, sample, names, unit)
+        fitted.summary_ = view_and_summary(fitted, unit)[1]
         if names:
             fitted.clusters_["name"] = [names.get(each, "") for each in fitted.clusters_.index]
         compared, more = comparisons.make(fitted, sample, sample_weight, everyone, labels)
