@@ -51,7 +51,7 @@ def marked_numbers(times: Floats) -> Floats:
     """Return the numbers with minus or plus infinity for each placeholder, such as -999 or 9999."""
     least, most = np.fmin.reduce(times, initial=0), np.fmax.reduce(times, initial=0)
     for code in _NINES[(least <= _NINES) & (most >= _NINES)]:
-        count = np.count_nonzero(own := times == code)
+        count = int(np.count_nonzero(own := times == code))
         if count and _is_code(code, count, times):
             times = np.where(own, code * np.inf, times)
     return times
