@@ -169,12 +169,13 @@ def _encode(values: pa.ChunkedArray) -> tuple[Codes, pa.Array]:
     return np.concatenate(indices), dictionary
 
 
+def _all_digits(values: pa.ChunkedArray) -> bool:
+    return is_text(values.type) and pc.all(pc.ascii_is_decimal(values), skip_nulls=False).as_py()
+
+
 def _encode_digits(values: pa.ChunkedArray) -> tuple[Codes, pa.Array] | None:
     """Encode text that is all digits, as most ids are, through integers, which hash faster."""
-    if (
-        not is_text(values.type)
-        or not pc.all(pc.ascii_is_decimal(values), skip_nulls=False).as_py()
-    ):
+    if not _all_digits(values):
         return None
     keys, start = np.empty(len(values), np.int64), 0
     for chunk in values.chunks:
@@ -339,7 +340,7 @@ def _flag(name: str) -> int:
 
 def named_total(names: Column) -> Bools:
     """Return which rows are called Total, or the like."""
-    if not names.is_text:
+    if not names.is_text or _all_digits(names.values):
         return np.zeros(len(names), dtype=bool)
     codes, values = names.distinct()
     return matching(values, _TOTAL)[codes]

@@ -152,7 +152,8 @@ def _find_printout(lines: list[str], wanted: Wanted) -> tuple[int, _Printout] | 
 def _find_header(path: Path, lines: list[str], wanted: Wanted) -> tuple[int, _Printout]:
     """Return the header's line and the layout: the first line that fits, at its widest."""
     seen: list[list[str]] = []
-    for separators in (",;\t|", " "):
+    marks = filter("".join(lines).__contains__, ";\t|")
+    for separators in ((",", *marks), " "):
         found = []
         for separator in separators:
             # With names to look for, the first line nearly always settles it.
@@ -181,8 +182,10 @@ def text_part(path: Path, wanted: Wanted, format: Format) -> Part:
         raise InputError(f"{path} is a pipe or a device. Save its content as a file first.")
     lines: list[str] = []
     with _open_text(path, format.encoding) as text:
-        while len(lines) < HEADER_ROWS and sum(map(len, lines)) < _MOST_ABOVE:
+        left = _MOST_ABOVE
+        while len(lines) < HEADER_ROWS and left > 0 and lines[-1:] != [""]:
             lines.append(_line(path, text))
+            left -= len(lines[-1])
     lines[0] = lines[0].removeprefix("\ufeff")
     header, printout = _find_printout(lines, wanted) or _find_header(path, lines, wanted)
     separator = printout.separator

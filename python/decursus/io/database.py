@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote
 import pyarrow as pa
 import pyarrow.csv
 
+from decursus._wording import listed
 from decursus.errors import InputError, SourceChanged
 from decursus.io.options import database_name, option
 from decursus.io.parts import Part, cell_text
@@ -131,7 +132,7 @@ class Session:
 
     def lacks(self, problem: str, schema: str | None = None) -> InputError:
         """Return the error for a database that does not have what was asked for."""
-        names = ", ".join(map(repr, self.table_names(schema)[:12])) or "none"
+        names = listed(self.table_names(schema), 12, quoted=True) or "none"
         return InputError(
             f"{self.database.name} {problem}. Its tables are {names}. Name the schema with "
             f"{option('schema')}, and a plain table with --table or --query."

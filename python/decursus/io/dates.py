@@ -65,7 +65,7 @@ def as_times(column: Column, *, blank: bool = False) -> Floats | Dates:
         column.require(placeholders, f"{{}} {problem}")
     found = f"{placeholders.sum():,} placeholder(s), such as {examples}, taken as blank"
     ledger.remark(column.origin.name, f"{column.name} has {found}.")
-    return np.where(placeholders, np.array(None).astype(times.dtype), times)
+    return np.where(placeholders, np.array(np.nan).astype(times.dtype), times)
 
 
 def as_marked_times(column: Column) -> Floats | Dates:
@@ -180,10 +180,11 @@ def looks_dated(column: Column) -> bool:
         text = trimmed(pa.concat_arrays(picks).unique())
         if len(text := text.filter(~is_missing(text))[:200]):
             dated = matching(text, _DATE_SHAPE)
-            days = _split(text)[0].to_pylist()
-            return bool(
-                ((dated | [bool(read_day(day)) for day in days]) & ~is_number(text)).mean() >= 0.5
-            )
+            if dated.mean() < 0.5 and (others := ~dated & matching(text, r"\pN")).any():
+                others &= ~is_number(text)
+                days = _split(text)[0].filter(others).to_pylist()
+                dated[others] = [bool(read_day(day)) for day in days]
+            return bool(dated.mean() >= 0.5)
     return False
 
 

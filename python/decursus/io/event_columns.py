@@ -23,7 +23,7 @@ from decursus.io.date_text import read_day, read_month
 from decursus.io.dates import as_times, looks_dated
 from decursus.io.header import PATIENT_NAMES, Wanted, folded, names_birth, names_date
 from decursus.io.numbers import as_numbers, is_number
-from decursus.io.options import Format, option
+from decursus.io.options import Format, as_list, option
 from decursus.io.tables import Opened, Source, Table, joined, open_source, read_table
 
 Columns = dict[str, Any]
@@ -80,10 +80,10 @@ def open_events(source: Source, given: Columns, format: Format) -> tuple[Opened,
             raise
         opened = open_source(source, Wanted(named, {}, rest=False), format)
     columns = _Finder(opened, given).columns()
-    used = {folded(name) for names in columns.values() for name in _listed(names)}
+    used = {folded(name) for names in columns.values() for name in as_list(names)}
     ledger.passed_over(opened.name, [name for name in opened.names if folded(name) not in used])
     taken = [
-        f"the {key} from {listed(_listed(names))}"
+        f"the {key} from {listed(as_list(names))}"
         for key, names in columns.items()
         if key not in given and names and folded(str(names)) != key
     ]
@@ -94,7 +94,7 @@ def open_events(source: Source, given: Columns, format: Format) -> tuple[Opened,
 
 def long_table(source: Source, columns: Columns, format: Format) -> Table:
     """Read the columns that `open_events` has named, as the table that `events_of` takes."""
-    times, events = _listed(columns["time"]), _listed(columns["event"])
+    times, events = as_list(columns["time"]), as_list(columns["event"])
     required = {key: name for key, name in columns.items() if name and key not in ("time", "event")}
     if len(times) == 2 and events and (len(events) != 2 or not _numbered_families(times)):
         required["clock"] = times.pop()
@@ -127,17 +127,11 @@ def _date_of(year: Column, month: Column, day: Column) -> Column:
     return replace(day, name="year, month and day", values=pa.chunked_array([text]))
 
 
-def _listed(names: Any) -> list[str]:
-    return [
-        str(name) for name in (names if isinstance(names, list | tuple) else [names]) if name != ""
-    ]
-
-
 def _aliases(key: str, given: Any) -> list[str]:
     """Return the names that tell the header's line by this column; none for a pattern."""
     if given in (None, key):
         return [key, *(name for tier in _USUAL[key] for name in tier)]
-    return [name for name in _listed(given)[:1] if "*" not in name]
+    return [name for name in as_list(given)[:1] if "*" not in name]
 
 
 @dataclass
@@ -173,7 +167,7 @@ class _Finder:
         """Return the columns that are named or, with no name, the one that has a usual name."""
         given = self.given.get(key, key)
         if given != key:
-            return [found for name in _listed(given) for found in self._matching(key, name)]
+            return [found for name in as_list(given) for found in self._matching(key, name)]
         if self._present([key]):
             return [key]
         tiers = (self._present(tier, taken) for tier in _USUAL[key])

@@ -166,8 +166,8 @@ def _ends(table: Table, times: NDArray[Any]) -> NDArray[Any] | None:
     ends: NDArray[Any] = as_marked_times(column)
     if ends.dtype != times.dtype:
         column.refuse(~np.isnan(ends), f"{{}} is not a {'date' if dated else 'number'}. {remedy}")
-        return np.full(len(times), None).astype(times.dtype)
-    ends = np.where(are_unknown(ends), np.array(None).astype(ends.dtype), ends)
+        return np.full(len(times), np.nan).astype(times.dtype)
+    ends = np.where(are_unknown(ends), np.array(np.nan).astype(ends.dtype), ends)
     if dated:
         # An end with no clock, on the day of a start that has one, is not before it.
         ends = np.where(ends == times.astype("datetime64[D]"), times, ends)

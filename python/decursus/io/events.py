@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import pandas as pd
-
 from decursus.data.events import Events
 from decursus.errors import InputError
 from decursus.io.event_columns import Columns, long_table, open_events
@@ -14,7 +12,7 @@ from decursus.io.event_table import Kinds, events_of
 from decursus.io.files import existing, suffix_of
 from decursus.io.meds import meds_files, read_meds, with_values
 from decursus.io.omop import Cdm, Extract, is_cdm, open_cdm
-from decursus.io.options import Format, option
+from decursus.io.options import Format, as_list, option
 from decursus.io.parts import Partition
 from decursus.io.tables import Source, is_path, source_name
 from decursus.io.xes import read_xes
@@ -140,7 +138,7 @@ def _given(arguments: Mapping[str, Any]) -> Columns:
     given: Columns = {}
     for key in (*_KEYS, "end", "duration", "value"):
         if (names := arguments.get(key)) is not None:
-            each = [str(name) for name in (names if pd.api.types.is_list_like(names) else [names])]
+            each = as_list(names)
             if len(each) > 1 and key not in ("time", "event"):
                 raise InputError(f"{option(key)} takes one column, not {len(each)}.")
             given[key] = each if len(each) > 1 else "".join(each)

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+from decursus._wording import listed
 from decursus.data.code_matching import one_spelling
 from decursus.errors import InputError, MissingColumn
 
@@ -18,6 +20,7 @@ PATIENT_NAMES = (
 """What a column of patients is usually called."""
 
 
+@lru_cache(4096)
 def folded(name: str) -> str:
     """Return a name without its letter case, spaces and underscores."""
     return re.sub(r"[\s_\ufeff]+", "", one_spelling(name)).casefold()
@@ -71,7 +74,7 @@ class Wanted:
         best = min(rows, key=lambda row: (len(self.lacks(row)), -len(row)))
         keys = self.lacks(best)
         lacking = [self.required[key][0] for key in keys]
-        has = ", ".join(repr(cell.strip()[:40]) for cell in best[:12]) + ", ..." * (len(best) > 12)
+        has = listed([repr(cell.strip()[:40]) for cell in best], 12)
         return MissingColumn(
             f"{source} has no column {' or '.join(map(repr, lacking))}. Its columns are {has}. "
             f"Rename them, or say which holds the {' and the '.join(keys)}.",

@@ -41,7 +41,7 @@ from decursus.io.omop_tables import (
     Within,
     table_paths,
 )
-from decursus.io.options import Format, is_url, option
+from decursus.io.options import Format, as_list, is_url, option
 from decursus.io.tables import NoRows, Source, Table, is_path, source_name
 
 CARE = ("visit", "condition", "procedure", "drug", "device")
@@ -122,7 +122,7 @@ class Cdm:
     def recorded(self) -> dict[str, Any]:
         """The arguments with which `read_events` reads another CDM alike."""
         columns = {key: key for key, read in (("end", self.ends), ("value", self.values)) if read}
-        concepts = {"concepts": _listed(self.extract.concepts)} if self.extract.concepts else {}
+        concepts = {"concepts": as_list(self.extract.concepts)} if self.extract.concepts else {}
         return columns | Extract.among(vars(self.extract)) | {"tables": [*self.tables]} | concepts
 
     def events(self, kinds: Kinds | None = None) -> Events:
@@ -286,7 +286,7 @@ def open_cdm(source: Source, arguments: Mapping[str, Any]) -> Cdm:
     cdm = Cdm(source_name(source), place, format, extract, ends, values)
     with cdm.store() as store:
         sets = (
-            concept_sets(cdm.concepts(store), _listed(extract.concepts))
+            concept_sets(cdm.concepts(store), as_list(extract.concepts))
             if extract.concepts
             else None
         )
@@ -310,10 +310,6 @@ def _namesakes(vocabulary: Vocabulary) -> dict[str, str]:
     }
 
 
-def _listed(given: Any) -> list[str]:
-    return [str(each) for each in (given if pd.api.types.is_list_like(given) else [given])]
-
-
 def _of_table(sets: pd.DataFrame, table: str) -> list[int]:
     """Return the concepts of a table's own domain, and those whose domain is not known."""
     own = sets["domain"].str.lower().isin(["", str(DOMAINS[table].concept).split("_")[0]])
@@ -324,7 +320,7 @@ def _chosen_tables(store: Store, extract: Extract, sets: pd.DataFrame | None) ->
     """Return the tables of events to read, and tell the user of them."""
     names: Sequence[str] = CARE
     if extract.tables is not None:
-        names = ",".join(_listed(extract.tables)).lower().replace("all", ",".join(ALL)).split(",")
+        names = ",".join(as_list(extract.tables)).lower().replace("all", ",".join(ALL)).split(",")
     elif sets is not None:
         names = [name for name in ALL if _of_table(sets, _SHORT_NAMES[name])]
     asked = {_SHORT_NAMES.get(name.strip(), name.strip()) for name in names}
@@ -335,7 +331,7 @@ def _chosen_tables(store: Store, extract: Extract, sets: pd.DataFrame | None) ->
     if not asked & set(tables) and (extract.tables is not None or not tables):
         raise InputError(
             f"{store.name} has none of the tables {', '.join(sorted(asked))}. It has "
-            f"{', '.join(store.tables[:12]) or 'none'}. Choose OMOP's with --tables, a database's "
+            f"{listed(store.tables, 12) or 'none'}. Choose OMOP's with --tables, a database's "
             "schema with --schema, or a plain table with --table or --query."
         )
     helpers = [*_HELPERS, *["concept_ancestor"] * bool(extract.ingredients or extract.concepts)]

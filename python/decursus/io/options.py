@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
@@ -123,6 +123,12 @@ def for_side_tables(arguments: Mapping[str, Any]) -> dict[str, Any]:
     options = Format.among(arguments)
     named = [entry for entry in _entries(options.pop("encoding", None)) if _file_of(entry)]
     return options | {"encoding": named} if named else options
+
+
+def as_list(given: Any) -> list[str]:
+    """Return an argument that takes one name or several as text. None and "" are no name."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return [str(each) for each in (given if several else [given]) if each not in (None, "")]
 
 
 def _entries(value: Any) -> list[Any]:

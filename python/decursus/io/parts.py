@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from decursus._arrays import Bools
+from decursus._wording import listed
 from decursus.errors import InputError
 from decursus.io.columns import mask, trimmed
 from decursus.io.files import check_expansion, reading
@@ -211,8 +212,7 @@ class Partition:
     @property
     def name(self) -> str:
         """What messages call it."""
-        more = len(self.shards) - 1
-        return f"{self.shards[0].path}" + f" and {more} more" * bool(more)
+        return listed([shard.path for shard in self.shards], 1)
 
     def parts(self) -> Iterator[Part]:
         """Open each shard in turn."""

@@ -13,7 +13,7 @@ from decursus.data.preprocessing import Preprocessing
 from decursus.errors import InputError
 from decursus.io.header import folded, id_names
 from decursus.io.labels import read_labels
-from decursus.io.options import Format, for_side_tables
+from decursus.io.options import Format, as_list, for_side_tables
 from decursus.io.period_table import periods_of
 from decursus.io.tables import Source, read_batches
 
@@ -92,7 +92,7 @@ def read_periods(
     if labels is not None and "label" in required:
         # It may be the other table's column, but must never become a feature of this one.
         optional["label"] = required.pop("label")
-    ignored = [ignore] if isinstance(ignore, str) else [str(name) for name in ignore]
+    ignored = as_list(ignore)
     for key in ("label",) if rules else ("label", "utilization"):
         if key not in required and folded(key) not in map(folded, ignored):
             optional.setdefault(key, key)
@@ -178,7 +178,7 @@ def make_periods(
             labels,
             start=start,
             utilization=utilization,
-            predictors=[predictors] if isinstance(predictors, str) else predictors,
+            predictors=as_list(predictors),
             onset=onset,
             unknown_patients=unknown_patients,
         )

@@ -1,5 +1,6 @@
 """The tables beside the events: dates, observation, weights, covariates, codes and embeddings."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,19 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from decursus._wording import listed
 from decursus.data.values import are_placeholders
 from decursus.errors import InputError
 from decursus.io import ledger
 from decursus.io.columns import (
-    MISSING,
     NULLS,
     Column,
     as_flags,
     as_ids,
     as_text,
     as_types,
+    is_missing,
+    matching,
     named_total,
 )
 from decursus.io.dates import (
@@ -32,11 +35,12 @@ from decursus.io.dates import (
 )
 from decursus.io.header import PATIENT_NAMES, folded, id_names, names_date
 from decursus.io.numbers import as_numbers, is_number
-from decursus.io.options import Format
+from decursus.io.options import Format, as_list
 from decursus.io.period_table import is_words
 from decursus.io.tables import Names, Source, Table, read_table
 
 _YES_NO = {"yes", "no", "y", "n", "true", "false"}
+_MEASURE = re.compile(r"-?\d+([.,]\d+)? ?(%|°?[^\W\d_][\w/]*)")
 _SHORT = {"y": "yes", "n": "no", "m": "male", "f": "female"}
 
 
@@ -115,7 +119,7 @@ def read_dates(
     patients, ids = as_ids(table["id"])
     times = as_times(column, blank=True)
     known = ~np.isnan(times)
-    own = np.full(len(ids), None).astype(times.dtype)
+    own = np.full(len(ids), np.nan).astype(times.dtype)
     own[patients[known][::-1]] = times[known][::-1]
     column.refuse(
         known & (own[patients] != times),
@@ -213,8 +217,7 @@ def read_covariates(
     a   63.0    True
     b    NaN   False
     """
-    as_is = [categorical] if isinstance(categorical, str) else list(categorical)
-    named = [columns] if isinstance(columns, str) else list(columns or ())
+    as_is, named = as_list(categorical), as_list(columns)
     required = {f"covariate {name}": [name] for name in (*named, *as_is)}
     table = read_by_patient(source, id, required, rest=not named, **format)
     if len(table.every) == 1:
@@ -282,37 +285,37 @@ def _typed(column: Column) -> Any:
         return _booleans(column)
     if looks_dated(column):
         return as_times(column, blank=True)
-    if column.is_text:
-        codes, names = as_text(column, blank=True)
-        levels = pd.Index(names, dtype=object)
-        present = ~levels.str.lower().isin(MISSING)
-        said = set(levels[present].str.lower())
-        if said == {"t", "f"} or (said & _YES_NO and said <= _YES_NO | {"0", "1"}):
-            return _booleans(column)
-        numbers = is_number(pa.array(names, pa.string()))
-        if (numbers & levels.str.match(r"0\d")).any():
-            return _category(column)
-        if (words := present & ~numbers).any():
-            if unit := _shared_unit(levels[present]):
-                bare = pa.array([name.removesuffix(unit) for name in names]).take(codes)
-                return as_numbers(replace(column, values=pa.chunked_array([bare])), blank=True)
-            # Stages 1, 2 and 3a are levels, but a word among measurements is a slip.
-            if (numbers & (levels.str.len() > 1)).sum() >= 2 * words.sum():
-                column.refuse(
-                    words[codes],
-                    "{} is not a number like the rest. Correct it, leave the column out, or name "
-                    "the column as categorical.",
-                )
-            return _category(column)
-    return as_times_or_numbers(column, timely=False)
+    if not column.is_text:
+        return as_times_or_numbers(column, timely=False)
+    codes, names = as_text(column, blank=True)
+    levels = pa.array(names, pa.string())
+    present, numbers = ~is_missing(levels), is_number(levels)
+    said = set(pc.ascii_lower(levels.filter(present)).unique()[:9].to_pylist())
+    if said == {"t", "f"} or (said & _YES_NO and said <= _YES_NO | {"0", "1"}):
+        return _booleans(column)
+    if (numbers & matching(levels, r"^0\d")).any():
+        return _category(column)
+    if not (words := present & ~numbers).any():
+        return as_times_or_numbers(column, timely=False)
+    if unit := _shared_unit(levels.filter(present)):
+        bare = pa.array([name.removesuffix(unit) for name in names]).take(codes)
+        return as_numbers(replace(column, values=pa.chunked_array([bare])), blank=True)
+    # Stages 1, 2 and 3a are levels, but a word among measurements is a slip.
+    if (numbers & matching(levels, "..")).sum() >= 2 * words.sum():
+        column.refuse(
+            words[codes],
+            "{} is not a number like the rest. Correct it, leave the column out, or name the "
+            "column as categorical.",
+        )
+    return _category(column)
 
 
-def _shared_unit(levels: "pd.Index[str]") -> str | None:
+def _shared_unit(levels: pa.Array) -> str | None:
     """Return the unit after every measurement. A few whole doses, such as 10 mg, are levels."""
-    parts = levels.str.extract(r"^-?\d+([.,]\d+)? ?(%|°?[^\W\d_][\w/]*)$")
-    if parts[1].isna().any() or parts[1].nunique() > 1:
+    found = [_MEASURE.fullmatch(level) for level in levels.to_pylist()]
+    if len(units := {each and each[2] for each in found}) > 1:
         return None
-    return parts[1][0] if len(levels) >= 10 or parts[0].notna().any() else None
+    return units.pop() if len(found) >= 10 or any(each and each[1] for each in found) else None
 
 
 def _booleans(column: Column) -> Any:
@@ -337,9 +340,7 @@ def _category(column: Column) -> Any:
         meaning(name): name
         for _, _, name in sorted(zip(counts, map(len, names), names, strict=True))
     }
-    spelt = pd.Index([usual[meaning(name)] for name in names])
-    levels = pd.Index(sorted(set(spelt) - {""}))
-    return pd.Categorical.from_codes(levels.get_indexer(spelt)[codes], levels)
+    return pd.Categorical([usual[meaning(name)] or None for name in names]).take(codes)
 
 
 def read_embeddings(source: Source, **format: Any) -> pd.DataFrame:

@@ -23,6 +23,7 @@ import pyarrow.compute as pc
 from pyarrow.types import is_dictionary
 
 from decursus._arrays import Bools
+from decursus._wording import listed
 from decursus.data.code_matching import one_spelling
 from decursus.errors import InputError
 from decursus.io import ledger
@@ -224,7 +225,7 @@ def source_name(source: Source) -> str:
     if is_url(source):
         return database_name(source)
     if isinstance(source, list | tuple) and source and all(map(is_path, source)):
-        return f"{source[0]}" + f" and {len(source) - 1} more" * (len(source) > 1)
+        return listed(source, 1)
     return str(source) if is_path(source) else "The data frame"
 
 
