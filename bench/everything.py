@@ -23,11 +23,11 @@ from threadpoolctl import threadpool_limits
 import decursus as dc
 from cases import CASES, commands, events, pathways, phenotypes, plots  # noqa: F401
 from decursus.cli import app
-from harness import check, finish, seconds
+from harness import check, finish
 
-SHORTEST_TIMING, ENOUGH_ONCE = 0.01, 0.15
+SHORTEST_TIMING, MOST_ROUNDS, CLEAR = 0.01, 6, 1.4
 # Sorting, and the step from the caches to memory, add to a factor of ten.
-MOST_GROWTH = {"time": 20, "memory": 12}
+MOST_TIME, MOST_MEMORY = 20, 12
 
 
 def cpu_clock():
@@ -35,14 +35,34 @@ def cpu_clock():
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def cpu(work):
-    """Return the CPU seconds of a call, after one that has built its inputs and filled caches."""
+def timer(work):
+    """Return a function that gives the CPU seconds of a call, once its inputs have been built."""
     work()
     gc.freeze()  # Or one case would pay for a sweep through the inputs of all the others.
-    if (once := seconds(work, 1, cpu_clock)) > ENOUGH_ONCE:
-        return once
-    calls = int(SHORTEST_TIMING / once) + 1
-    return min(once, seconds(lambda: [work() for _ in range(calls)], 2, cpu_clock) / calls)
+
+    def timed():
+        calls, start = 0, cpu_clock()
+        while (taken := cpu_clock() - start) < SHORTEST_TIMING:
+            for _ in range(more := calls + 1):
+                work()
+            calls += more
+        return taken / calls
+
+    return timed
+
+
+def compared(ours, theirs, most):
+    """Return our least time, and its ratio to their least. The two take turns.
+
+    A busy machine only adds time, so a ratio that could fall either way gets further rounds.
+    """
+    timers, best = (timer(ours), timer(theirs)), np.full(2, np.inf)
+    for done in range(1, MOST_ROUNDS + 1):
+        best = np.minimum(best, [timed() for timed in timers])
+        ratio = best[0] / best[1]
+        if ratio < most / CLEAR or (done > 1 and ratio > most * CLEAR):
+            break
+    return best[0], ratio
 
 
 def allocated(work):
@@ -69,15 +89,16 @@ def public_names():
 
 
 def against_baseline(title, case, data):
-    ours, theirs = (cpu(partial(work, data)) for work in (case.ours, case.baseline))
-    check(f"{title}, {ours * 1e3:.4g} ms, over {case.against}", ours / theirs, most=case.most)
+    taken, ratio = compared(partial(case.ours, data), partial(case.baseline, data), case.most)
+    check(f"{title}, {taken * 1e3:.4g} ms, over {case.against}", ratio, most=case.most)
 
 
 def growth(title, case, *inputs):
-    for name, measure in (("time", cpu), ("memory", allocated)):
-        small, large = (measure(partial(case.ours, data)) for data in inputs)
-        size = f"{large * 1e3:.4g} ms" if name == "time" else f"{large / 1e6:.4g} MB"
-        check(f"{title}, {size}, over a tenth of the input", large / small, most=MOST_GROWTH[name])
+    small, large = (partial(case.ours, data) for data in inputs)
+    taken, ratio = compared(large, small, MOST_TIME)
+    check(f"{title}, {taken * 1e3:.4g} ms, over a tenth of the input", ratio, most=MOST_TIME)
+    ratio = (size := allocated(large)) / allocated(small)
+    check(f"{title}, {size / 1e6:.4g} MB, over a tenth of the input", ratio, most=MOST_MEMORY)
 
 
 def main():
