@@ -47,6 +47,12 @@ def counted(rows):
     return rows.groupby(["id", rows["time"] // 30, "event"], observed=True).size()
 
 
+def labelled_counts(d):
+    rows = counted(d.frame).reset_index()
+    onsets = d.onsets.set_index("id")["onset"] - pd.Series(d.events.origins, d.events.ids)
+    return rows.assign(label=rows["time"] >= rows["id"].map(onsets.dt.days // 30))
+
+
 def from_lists(lists):
     rows = [(at, event, time) for at, events in enumerate(lists) for event, time in events]
     return pd.DataFrame(rows, columns=["id", "event", "time"]).sort_values(["id", "time"])
@@ -97,8 +103,6 @@ case(
 )
 case("read_events (frame)", lambda d: dc.read_events(d.raw), lambda d: tidy(d.raw))
 case("Events.from_rows", from_rows, lambda d: resorted(d.frame[::-1]))
-case("Events.around", lambda d: d.events.around("index", after=WINDOW), lambda d: around(d.frame))
-case("apply_rules", lambda d: dc.apply_rules(d.events, d.cohort.rules), lambda d: around(d.frame))
 case(
     "Events.eras",
     lambda d: as_spells(d.events).eras(30).lines(),
@@ -106,7 +110,6 @@ case(
     on=(SMALL, SHORT),
     also=("Events.lines",),
 )
-case("Events.until", lambda d: d.events.until(d.ends), until)
 case("Events.drop_rare", lambda d: d.events.drop_rare(5), lambda d: drop_rare(d.frame))
 case("Events.ranked", lambda d: d.events.ranked(), lambda d: resorted(d.frame))
 case(
@@ -131,7 +134,7 @@ case(
     lambda d: dc.Events.concat([d.events.take(half) for half in halves(d.events)]),
     lambda d: resorted(pd.concat([d.frame[d.frame["id"].isin(h)] for h in halves(d.events)])),
 )
-case("make_periods", lambda d: dc.make_periods(d.events, 30, d.onsets), lambda d: counted(d.frame))
+case("make_periods", lambda d: dc.make_periods(d.events, 30, d.onsets), labelled_counts)
 case(
     "read_like",
     lambda d: dc.read_like(d.model, d.file("raw.csv")),
@@ -152,6 +155,17 @@ def with_means(rows):
     return rows.groupby("event", observed=True)["time"].mean()
 
 
+step(
+    "Events.around",
+    lambda d: d.events.around("index", after=WINDOW),
+    lambda d: with_means(around(d.frame)),
+)
+step(
+    "apply_rules",
+    lambda d: dc.apply_rules(d.events, d.cohort.rules),
+    lambda d: with_means(around(d.frame)),
+)
+step("Events.until", lambda d: d.events.until(d.ends), lambda d: with_means(until(d)))
 step(
     "Events.keep",
     lambda d: d.events.keep(d.some_types),

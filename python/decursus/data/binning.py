@@ -70,8 +70,8 @@ def bin_events(
     if not 0 < length < np.inf:
         raise InputError(f"The period length must be a number above 0, not {length}.")
     if labels is not None:
-        excluded = events.attrition["patients_removed"].sum()
-        check_known(events.ids, labels, unknown_patients, excluded)
+        counts = events.history.reaching(len(events), len(events.codes)).counts
+        check_known(events.ids, labels, unknown_patients, counts[0].patients - len(events))
     own = events.ids
     starts = tuple(as_patterns(() if start is None else start))
     if starts:
@@ -189,7 +189,7 @@ def count_periods(events: Events, rules: PeriodRules, labels: Labels | None) -> 
     results, of_values = RowStack(), value_columns(events.types, rules.features)
     for block, rows, local in patient_blocks(events.offsets):
         patients, codes = owners(local), events.codes[rows]
-        encounters[block] = np.bincount(patients, is_encounter[codes], len(local) - 1)
+        encounters[block] = np.bincount(patients[is_encounter[codes]], None, len(local) - 1)
         own = slice(offsets[block.start], offsets[block.stop])
         find = partial(_rows, offsets[block.start : block.stop + 1] - own.start, numbers[own])
         at = find(patients, whole_periods(events.times[rows], rules.length))

@@ -90,7 +90,7 @@ class Observed:
         rows = np.flatnonzero(~(self.starts > own))
         cut = replace(
             self,
-            offsets=np.searchsorted(rows, self.offsets),
+            offsets=self.offsets if len(rows) == len(own) else rows.searchsorted(self.offsets),
             starts=self.starts[rows],
             ends=np.fmin(self.ends, own)[rows],
             died=self.died & ~(limits < last),

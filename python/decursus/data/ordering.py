@@ -83,12 +83,13 @@ def sort_ties(offsets: Ints, codes: Codes, times: Floats, others: Sequence[Float
 
 def rank_types(offsets: Ints, codes: Codes, times: Floats, types: Sequence[str]) -> list[int]:
     """Return the codes in tie order: by mean time, then frequency. Names count last of all."""
-    counts = np.bincount(codes, minlength=len(types))
+    wide = codes.astype(np.intp)  # Or each count would widen them again.
+    counts = np.bincount(wide, minlength=len(types))
     scale = max(times.max(initial=0), -times.min(initial=0)) or 1.0
 
     def mean(values: NDArray[Any], unit: float) -> list[float]:
         # Rounded, so that float noise, which changes with the time unit, decides nothing.
-        sums = np.bincount(codes, values, len(types))
+        sums = np.bincount(wide, values, len(types))
         return np.round(sums / unit / np.maximum(counts, 1), 10).tolist()
 
     keys = [mean(times, scale), (-counts).tolist()]

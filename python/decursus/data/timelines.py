@@ -395,7 +395,7 @@ class Timelines:
         ('a', 'b')
         """
         order = rank_types(self.offsets, self.codes, self.times, self.types)
-        order.sort(key=death_types(self).__getitem__)
+        order.sort(key=death_types(self).tolist().__getitem__)
         return self._recoded(tuple(self.types[code] for code in order))
 
     def _recoded(self, types: tuple[str, ...]) -> Self:
@@ -429,13 +429,15 @@ class Timelines:
 AnyEvents = TypeVar("AnyEvents", bound=Timelines)
 
 
-def take_rows(events: AnyEvents, rows: Ints, offsets: Ints) -> AnyEvents:
+def take_rows(events: AnyEvents, rows: Ints | slice, offsets: Ints) -> AnyEvents:
     """Return these rows of every column, cut into patients by `offsets`."""
     return replace(events, offsets=offsets, **_taken(events, _BY_ROW, rows))
 
 
 def keep_rows(events: AnyEvents, keep: Bools) -> AnyEvents:
     """Return the rows where `keep` holds. Every patient stays."""
+    if keep.all():
+        return take_rows(events, slice(None), events.offsets)
     rows = np.flatnonzero(keep)
     return take_rows(events, rows, np.searchsorted(rows, events.offsets))
 
@@ -526,7 +528,7 @@ def _given(events: Timelines, names: Sequence[str]) -> dict[str, Any]:
     return {name: column for name in names if (column := getattr(events, name)) is not None}
 
 
-def _taken(events: Timelines, names: Sequence[str], at: Ints) -> dict[str, Any]:
+def _taken(events: Timelines, names: Sequence[str], at: Ints | slice) -> dict[str, Any]:
     return {name: column[at] for name, column in _given(events, names).items()}
 
 

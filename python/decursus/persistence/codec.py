@@ -10,6 +10,7 @@ renamed, by `field(metadata={"saved_as": ...})`. So no name in the code is part 
 import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -30,6 +31,8 @@ def encode(value: Any, hint: Any, arrays: bytearray) -> Any:
         if value is None and NoneType in options:
             return None
         hint = _option_for(_name(type(value)), options)
+    if hint in (int, bool, str):
+        return hint(value)
     if is_dataclass(hint):
         own = {key: encode(getattr(value, n), h, arrays) for key, (n, h) in _fields(hint).items()}
         return {"record": _name(hint), "fields": own}
@@ -45,8 +48,6 @@ def encode(value: Any, hint: Any, arrays: bytearray) -> Any:
         return {key: encode(item, arguments[1], arrays) for key, item in value.items()}
     if hint is float:
         return float(value) if math.isfinite(value) else str(float(value))
-    if hint in (int, bool, str):
-        return hint(value)
     if hint is Any or origin is Literal:
         return value.item() if isinstance(value, np.generic) else value
     raise TypeError(f"A model file cannot hold a {hint}.")
@@ -58,6 +59,8 @@ def decode(saved: Any, hint: Any, arrays: bytes) -> Any:
         if saved is None and NoneType in options:
             return None
         hint = _option_for(saved.get("record") if isinstance(saved, dict) else None, options)
+    if hint in (int, bool, str):
+        return _checked(saved, hint)
     if is_dataclass(hint):
         hints, own = _fields(hint), _checked(saved["fields"], dict)
         if saved["record"] != _name(hint) or own.keys() != hints.keys():
@@ -98,6 +101,7 @@ def schema(hint: Any, records: dict[str, dict[str, str]]) -> str:
     return _name(hint)
 
 
+@cache
 def _fields(record: Any) -> dict[str, tuple[str, Any]]:
     """Return each field's name and annotation, by its key in the file."""
     hints = get_type_hints(record)
@@ -148,9 +152,9 @@ def _decode_array(saved: Any, dtypes: list[str], arrays: bytes) -> NDArray[Any]:
 
 def _encode_table(table: pd.DataFrame, arrays: bytearray) -> dict[str, Any]:
     index, columns = table.index.name, dict[Any, Any]()
-    for name, column in table.reset_index(drop=index is None).items():
-        dtype = _COLUMN_DTYPES.get(column.dtype.kind)
-        columns[name] = _encode_array(column.to_numpy(), dtype, arrays) if dtype else list(column)
+    for name, column in [*[(index, table.index)] * (index is not None), *table.items()]:
+        dtype, values = _COLUMN_DTYPES.get(column.dtype.kind), column.to_numpy()
+        columns[name] = _encode_array(values, dtype, arrays) if dtype else values.tolist()
     return {"index": index, "columns": columns}
 
 
@@ -161,5 +165,6 @@ def _decode_table(saved: Any, arrays: bytes) -> pd.DataFrame:
         else _decode_array(column, list(_COLUMN_DTYPES.values()), arrays)
         for name, column in _checked(saved["columns"], dict).items()
     }
-    table = pd.DataFrame(columns)
-    return table if saved["index"] is None else table.set_index(saved["index"])
+    name = saved["index"]
+    index = None if name is None else pd.Index(columns.pop(name), name=name)
+    return pd.DataFrame(columns, index, copy=False)

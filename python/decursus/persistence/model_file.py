@@ -55,7 +55,7 @@ def pack(record: Any) -> bytes:
                 raise InputError("The model is too large to save. Fit it on fewer types or codes.")
             member = zipfile.ZipInfo(name)
             member.create_system, member.external_attr = 3, 0o644 << 16
-            archive.writestr(member, data, zipfile.ZIP_DEFLATED)
+            archive.writestr(member, data, zipfile.ZIP_DEFLATED, compresslevel=1)
     return buffer.getvalue()
 
 

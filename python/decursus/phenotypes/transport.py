@@ -89,7 +89,7 @@ class Transport:
         if not (np.isfinite(np.vstack(found)).all() and 0 <= self.prevalent <= 1):
             raise ValueError("it cannot predict")
         if (table := self.features) is not None and not (
-            tuple(table.index) == model.features.names
+            tuple(table.index.tolist()) == model.features.names
             and table.dtypes.to_dict() == dict.fromkeys(SUMMARIES, np.float64)
         ):
             raise ValueError("its summaries are of other features")
