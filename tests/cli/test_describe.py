@@ -87,3 +87,13 @@ def test_a_pattern_of_codes_is_none_of_files(capsys, monkeypatch, tmp_path):
     with pytest.raises(SystemExit) as stop:
         main()
     assert (stop.value.code, capsys.readouterr().err) == (0, "")
+
+
+@pytest.mark.parametrize(("flags", "deaths"), [(("1", "0"), True), (("2021-03-01", ""), False)])
+def test_a_table_of_follow_up_says_who_died(command, tmp_path, flags, deaths):
+    events, people = tmp_path / "events.csv", tmp_path / "people.csv"
+    events.write_text("id,time,event\na,2021-01-01,x\nb,2021-01-01,x\n")
+    people.write_text("id,end,died\na,2021-03-01,{}\nb,2021-04-01,{}\n".format(*flags))
+    done = command("describe", events, "--follow-up", people, "--follow-up-column", "end")
+    assert done.status == 0
+    assert ("end the follow-up of 1 patients" in done.out) == deaths

@@ -78,3 +78,14 @@ def test_a_phenotype_from_events_keeps_its_cohort_and_period_rules(run):
     run("predict fit/model.decursus events.csv --out new --labels labels.csv")
     assert same("predictions.csv")
     assert same("patients.csv")
+
+
+def test_newer_events_are_not_cut_at_the_end_of_the_old_study(run):
+    dates = pd.read_csv("events.csv")["date"].sort_values().tolist()
+    end = dates[len(dates) * 3 // 4]
+    run(f"cluster events.csv --out fit -k 2 {COLUMNS} --study-end {end}")
+    assert "--study-end" in run("predict fit/model.decursus events.csv --out new", 2)
+    run(f"predict fit/model.decursus events.csv --out new --study-end {end}")
+    assert same("assignments.csv")
+    pd.read_csv("events.csv").query("date <= @end").to_csv("old.csv", index=False)
+    run("predict fit/model.decursus old.csv --out new")

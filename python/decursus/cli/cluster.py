@@ -51,7 +51,7 @@ class ComparisonOptions:
         Path | None, _compare("A table by id, for a baseline table and a test of each.", "FILE")
     ] = None
     covariate: Annotated[
-        list[str] | None, _compare("One of its columns to use. Default: all.", "COLUMN")
+        list[str] | None, _compare("A column of --covariates to use. Default: all.", "COLUMN")
     ] = None
     categorical: Annotated[
         list[str] | None, _compare("A covariate whose numbers are only codes.", "COLUMN")
@@ -162,11 +162,16 @@ def cluster(
         typer.Option(help="The unit of times that are numbers, such as months.", metavar="NAME"),
     ] = None,
     timelines: Annotated[
-        bool, typer.Option("--timelines", help="Show real patients' timelines in the report.")
+        bool,
+        typer.Option(
+            "--timelines", metavar="", help="Show real patients' timelines in the report."
+        ),
     ] = False,
     keep_medoids: Annotated[
         bool,
-        typer.Option("--keep-medoids", help="Let the saved model hold real patients' sequences."),
+        typer.Option(
+            "--keep-medoids", metavar="", help="Let the saved model hold real patients' sequences."
+        ),
     ] = False,
     seed: Seed = 0,
     jobs: Jobs = None,

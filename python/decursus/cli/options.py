@@ -32,7 +32,7 @@ EventsArgument = Annotated[
 ]
 
 
-def option(panel: str, help: str, metavar: str | None = None, *flags: str) -> Any:
+def option(panel: str, help: str, metavar: str, *flags: str) -> Any:
     """Return an option for a panel of the help."""
     return typer.Option(*flags, help=help, metavar=metavar, rich_help_panel=panel)
 
@@ -101,7 +101,7 @@ class ColumnOptions:
             "--concept",
         ),
     ] = None
-    ingredients: Annotated[bool, _omop("Roll drugs up to ingredients.", None, "--ingredients")] = (
+    ingredients: Annotated[bool, _omop("Roll drugs up to ingredients.", "", "--ingredients")] = (
         False
     )
     cohort_id: Annotated[
@@ -117,7 +117,7 @@ def _format_field(each: Field[Any]) -> tuple[str, Any, Any]:
     """Return a field of `Format` as a field of options. One that takes a value can be repeated."""
     help, metavar = each.metadata["help"], each.metadata["metavar"]
     flag = f"--{each.name.replace('_', '-')}"
-    declared = _reading(help, metavar and f"[FILE=]{metavar}", flag)
+    declared = _reading(help, f"[FILE=]{metavar}" if metavar else "", flag)
     return each.name, Annotated[list[str] | None if metavar else bool, declared], each.default
 
 
@@ -154,7 +154,9 @@ class ReadOptions(FormatOptions):
 
     index_dates: Annotated[Path | None, _cohort("A table of index dates by id.", "FILE")] = None
     index_column: Annotated[str | None, _cohort("Its column of dates.", "COLUMN")] = None
-    follow_up: Annotated[Path | None, _cohort("A table of ends of follow-up by id.", "FILE")] = None
+    follow_up: Annotated[
+        Path | None, _cohort("A table of ends of follow-up by id, and any column died.", "FILE")
+    ] = None
     follow_up_column: Annotated[str | None, _cohort("Its column of dates.", "COLUMN")] = None
     observed: Annotated[
         Path | None, _cohort("A table of observation periods: id, start and end.", "FILE")
@@ -170,19 +172,22 @@ class ReadOptions(FormatOptions):
         Of the covariates, only the columns that the `conditions` name are read.
         """
         from decursus.data.follow_up import parse_condition
-        from decursus.io.side_tables import read_covariates, read_dates, read_observed
+        from decursus.io.side_tables import (
+            read_covariates,
+            read_dates,
+            read_follow_up,
+            read_observed,
+        )
 
-        dates = {
-            "index_dates": (self.index_dates, self.index_column),
-            "follow_up": (self.follow_up, self.follow_up_column),
-        }
-        if any(column and not path for path, column in dates.values()):
+        if (self.index_column and not self.index_dates) or (
+            self.follow_up_column and not self.follow_up
+        ):
             raise InputError("A column of dates needs its table: --index-dates or --follow-up.")
-        tables: dict[str, Any] = {
-            name: read_dates(path, id, column, **self.format)
-            for name, (path, column) in dates.items()
-            if path
-        }
+        tables: dict[str, Any] = {}
+        if path := self.index_dates:
+            tables["index_dates"] = read_dates(path, id, self.index_column, **self.format)
+        if path := self.follow_up:
+            tables["follow_up"] = read_follow_up(path, id, self.follow_up_column, **self.format)
         if self.observed:
             tables["observed"] = read_observed(self.observed, id, **self.format)
         if self.covariates and (columns := sorted({parse_condition(c)[0] for c in conditions})):
@@ -207,7 +212,7 @@ class CohortOptions(ReadOptions):
     group: Annotated[list[str] | None, _cohort("Rename a type or prefix.", "EVENT=GROUP")] = None
     groups: Annotated[Path | None, _cohort("A table with columns code and group.", "FILE")] = None
     grouped_only: Annotated[
-        bool, _cohort("Leave out the types that are in no group.", None, "--grouped-only")
+        bool, _cohort("Leave out the types that are in no group.", "", "--grouped-only")
     ] = False
     eras: Annotated[
         float | None, _cohort("Make lines of treatment, joining refills this far apart.", "GAP")
@@ -224,20 +229,20 @@ class CohortOptions(ReadOptions):
     )
     level: Annotated[
         int | None,
-        _cohort("Its level, from 1 at the top. Without it, ATC's level or ICD's characters.", "N"),
+        _cohort("The level of --hierarchy, from 1 at the top, or else of ICD or ATC.", "N"),
     ] = None
     min_patients: Annotated[
         float | None, _cohort("Leave out types that fewer patients have; below 1, a share.", "N")
     ] = None
     collapse_repeats: Annotated[
-        bool, _cohort("Keep the first event of each run of one type.", None, "--collapse-repeats")
+        bool, _cohort("Keep the first event of each run of one type.", "", "--collapse-repeats")
     ] = False
     collapse_within: Annotated[
         float | None, _cohort("Collapse repeats this close instead; 0 for duplicates.", "D")
     ] = None
     complete_only: Annotated[
         bool,
-        _cohort("Leave out patients not observed throughout the window.", None, "--complete-only"),
+        _cohort("Leave out patients not observed throughout the window.", "", "--complete-only"),
     ] = False
     washout: Annotated[
         float | None, _cohort("The observed time without an index event before the index.", "D")
@@ -289,7 +294,7 @@ class ScaleOptions:
         _scale(
             "Take Parquet, MEDS, OMOP or a database a partition at a time. Default: with "
             "--scheduler, or if it would need over 2 GB.",
-            None,
+            "",
             "--partitioned/--in-memory",
         ),
     ] = None

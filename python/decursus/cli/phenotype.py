@@ -83,9 +83,7 @@ class PeriodOptions:
     unknown_patients: Annotated[
         str, _option("What to do with labelled patients whom DATA lacks.", "refuse|drop|keep")
     ] = "refuse"
-    onset: Annotated[bool, _option("The condition lasts once it has begun.", None, "--onset")] = (
-        False
-    )
+    onset: Annotated[bool, _option("The condition lasts once it has begun.", "", "--onset")] = False
 
     def arguments(self, options: CohortOptions, need_labels: bool = True) -> dict[str, Any]:
         """Read the side tables, and return the arguments of `phenotype_partitions`."""

@@ -29,19 +29,19 @@ class LabelOptions:
     label: Annotated[str | None, _option("The label column.", "COLUMN")] = None
     labels: Annotated[Path | None, _option("A table of the labels that are known.", "FILE")] = None
     recalibrate: Annotated[
-        bool, _option("Adapt the model to the labels, and save it.", None, "--recalibrate")
+        bool, _option("Adapt the model to the labels, and save it.", "", "--recalibrate")
     ] = False
-    as_of: Annotated[bool, _option("Predict each period from the past alone.", None, "--as-of")] = (
+    as_of: Annotated[bool, _option("Predict each period from the past alone.", "", "--as-of")] = (
         False
     )
     complete_records: Annotated[
         bool,
         _option(
-            "No record is still in progress, so its end may be read.", None, "--complete-records"
+            "No record is still in progress, so its end may be read.", "", "--complete-records"
         ),
     ] = False
     allow_drift: Annotated[
-        bool, _option("Go on if a feature seems to have other units.", None, "--allow-drift")
+        bool, _option("Go on if a feature seems to have other units.", "", "--allow-drift")
     ] = False
     by: Annotated[
         str | None, _option("A column of --covariates, to split the accuracy.", "COLUMN")
@@ -60,7 +60,9 @@ def predict(
     scale: ScaleOptions,
     in_days: Annotated[
         bool,
-        typer.Option("--in-days", help="Numeric times count days, so they can mix with dates."),
+        typer.Option(
+            "--in-days", metavar="", help="Numeric times count days, so they can mix with dates."
+        ),
     ] = False,
     compare: Compare = None,
     jobs: Jobs = None,

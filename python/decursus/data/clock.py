@@ -21,7 +21,13 @@ def moments(given: NDArray[Any]) -> Floats:
     """Return dates as milliseconds since 1970, and numbers as they are. A blank is NaN."""
     if given.dtype.kind != "M":
         return given.astype(np.float64)
-    return (given.astype(DATE) - _EPOCH) / np.timedelta64(1, "ms")
+    exact = given.astype(DATE, copy=False)
+    return np.where(np.isnat(exact), np.nan, exact.view(np.int64))
+
+
+def as_array(end: str | float) -> NDArray[Any]:
+    """Return an ISO date or a number, as a rule holds it, in an array of one."""
+    return np.array([end], DATE if isinstance(end, str) else np.float64)
 
 
 def dates(moments: Floats) -> Dates:

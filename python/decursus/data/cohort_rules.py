@@ -19,11 +19,12 @@ from decursus.data.eras import made_lasting, make_eras
 from decursus.data.follow_up import ByPatient
 from decursus.data.history import Rule, StepCount
 from decursus.data.ids import like_ids, match_ids
-from decursus.data.ordering import follows, patient_blocks, stable_order
+from decursus.data.ordering import follows
 from decursus.data.precision import cut_to_days, deaths_last, place_days, window_ends
 from decursus.data.timelines import (
     AnyEvents,
     Timelines,
+    by_type,
     death_types,
     first_times,
     keep_rows,
@@ -198,8 +199,7 @@ def _observe(
         table = _required(table, "observation periods", "--observed")
         events = observation.with_table(events, table)
     if study_end is not None:
-        end = np.array([study_end], clock.DATE if isinstance(study_end, str) else np.float64)
-        ends = observation.moments_of(events, end).repeat(len(events))
+        ends = observation.moments_of(events, clock.as_array(study_end)).repeat(len(events))
         events = observation.observed_until(events, ends)
     if (deaths := death_types(events)).any():
         times = first_times(keep_rows(events, deaths[events.codes]))
@@ -300,10 +300,11 @@ def _window(events: Timelines, before: float | None, after: float | None) -> _Ap
 
 def _follow_up(events: Timelines, table: Any) -> _Applied:
     table = _required(table, "end of follow-up", "--follow-up")
-    moments = observation.moments_by_patient(events, table, "end of follow-up", end=True)
+    dates = table["end"] if isinstance(table, pd.DataFrame) else table
+    moments = observation.moments_by_patient(events, dates, "end of follow-up", end=True)
     everyone = np.arange(len(events))
     if events.history.has("observe"):
-        events = observation.observed_until(events, moments)
+        events = observation.with_deaths(observation.observed_until(events, moments), table)
     else:
         ends = observation.own_times(events, everyone, moments)
         events = replace(events, follow_up=ends, observed=None)
@@ -382,12 +383,10 @@ def _truncate(events: Timelines, level: int, dot: bool) -> _Applied:
 
 def _previous_of_type(events: Timelines) -> Ints:
     """Return for each row the patient's previous row of the same type, or -1."""
+    cells = by_type(events, np.arange(len(events.codes)))
+    same = (cells.indices[1:] == cells.indices[:-1]) & follows(cells.indptr)
     previous = np.full(len(events.codes), -1)
-    for _, rows, local in patient_blocks(events.offsets):
-        order = stable_order(events.codes[rows])
-        codes, patients = events.codes[rows][order], owners(local)[order]
-        same = (codes[1:] == codes[:-1]) & (patients[1:] == patients[:-1])
-        previous[rows][order[1:][same]] = order[:-1][same] + rows.start
+    previous[cells.data[1:]] = np.where(same, cells.data[:-1], -1)
     return previous
 
 

@@ -237,13 +237,14 @@ class Events(Timelines):
         """
         return self.around(first_only=types)
 
-    def until(self, follow_up: ByPatient) -> Self:
+    def until(self, follow_up: "ByPatient | pd.DataFrame") -> Self:
         """Record each patient's end of follow-up, and leave out the events after it.
 
         Parameters
         ----------
-        follow_up : pandas.Series or mapping
-            A date, or a number, for each id, as from `read_dates`.
+        follow_up : pandas.Series, mapping or pandas.DataFrame
+            A date, or a number, for each id, as from `read_dates`. Or a frame by id with that
+            `end`, and a column `died` that marks the ends that are deaths.
 
         Returns
         -------

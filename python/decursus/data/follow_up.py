@@ -68,12 +68,18 @@ def with_table(events: Timelines, table: pd.DataFrame) -> Timelines:
     earlier, trimmed = events.observed, events.history.has("observed_only")
     starts, ends = (as_times(table[key], f"{key} of observation", key == "end") for key in LIMITS)
     events = with_observation(events, table.index, starts, ends)
-    if "died" in table:
-        deaths = pd.Series(ends, table.index)[table["died"].eq(1).to_numpy(bool, na_value=False)]
-        events = observed_until(events, moments_by_patient(events, deaths, "date of death"), True)
+    events = with_deaths(events, table)
     if earlier is not None:
         events = observed_until(events, np.where(earlier.died, earlier.last, np.nan), True)
     return observed_until(events, earlier.last) if earlier and trimmed else events
+
+
+def with_deaths(events: Timelines, table: Any) -> Timelines:
+    """Mark as deaths those ends of a table that its column `died` marks, if it has one."""
+    if not isinstance(table, pd.DataFrame) or "died" not in table:
+        return events
+    ends = table["end"][table["died"].eq(1).to_numpy(bool, na_value=False)]
+    return observed_until(events, moments_by_patient(events, ends, "date of death", True), True)
 
 
 def with_observed(events: AnyEvents, observed: Observed) -> AnyEvents:
@@ -121,8 +127,8 @@ def own_times(events: Timelines, patients: Ints, moments: Floats) -> Floats:
 def stretches(events: Timelines) -> tuple[Ints, Floats, Floats]:
     """Return the offsets, starts and ends of observed time, in the patients' own times."""
     observed = events.observed or Observed.throughout(len(events))
-    patients = owners(observed.offsets)
-    starts, ends = (own_times(events, patients, each) for each in (observed.starts, observed.ends))
+    limits = np.array([observed.starts, observed.ends])
+    starts, ends = own_times(events, owners(observed.offsets), limits)
     return observed.offsets, starts, ends
 
 

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
+from decursus.data import clock
 from decursus.data.cohort import by_id, checked_end, observe_rule, require_ids
 from decursus.data.cohort_rules import apply_rules, renamed
 from decursus.data.events import Events
-from decursus.data.follow_up import LIMITS, ByPatient
+from decursus.data.follow_up import LIMITS, ByPatient, last_moments
 from decursus.data.history import Rule
 from decursus.errors import InputError
 
@@ -100,6 +102,8 @@ class Preprocessing:
             # Another site's own index and groups stand for the model's, which name other codes.
             own = {rule["step"] for rule in done} & {"align", "group", "roll_up"}
             remaining = [rule for rule in remaining if rule.get("step") not in own]
+        if study_end is None:
+            _require_earlier(events, remaining)
         if remaining:
             covariates = by_id(covariates, "covariates")
             events = apply_rules(events, remaining, covariates=covariates, **tables)
@@ -117,6 +121,20 @@ class Preprocessing:
                 f"The model was fitted on times that were {ours}, and these are {theirs}. Give "
                 f"{ours} here too or, if the numbers count days, say so with --in-days "
                 "(read_like with in_days=True in Python)."
+            )
+
+
+def _require_earlier(events: Events, rules: list[Rule]) -> None:
+    """Refuse to cut newer data at the end of the model's own study, unless the user says so."""
+    for end in (rule["study_end"] for rule in rules if rule.get("study_end") is not None):
+        limit = last_moments(events, clock.moments(clock.as_array(end)))
+        present = np.flatnonzero(events.lengths)
+        last = events.to_dates(present, events.times[events.offsets[present + 1] - 1])
+        if (clock.moments(last) > limit).any():
+            raise InputError(
+                f"The model's study ended at {end}, and these events go on after that. Give "
+                "their end with --study-end (read_like with study_end= in Python), even if it is "
+                "the same."
             )
 
 

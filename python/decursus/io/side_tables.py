@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -131,6 +132,19 @@ def read_dates(
         return dates
     spans = dates.astype(object).mask(months == 1, dates.dt.to_period("M").astype(object))
     return spans.mask(months == 3, dates.dt.to_period("Q").astype(object)).infer_objects()
+
+
+def read_follow_up(source: Source, id: str, time: str | None, **format: Any) -> Any:
+    """Read the ends of follow-up. With a column of flags `died`, give a frame of `end` and that."""
+    ends = read_dates(source, id, time, **format)
+    table = read_by_patient(source, id, {}, {"died": "died"}, **format)
+    with suppress(InputError):  # The column may hold dates of death.
+        if "died" in table and table["died"].name != ends.name:
+            patients, _ = as_ids(table["id"])
+            died = np.bincount(patients, as_flags(table["died"]) == 1) > 0
+            ledger.remark(table.name, f"{ends.name} is a death where {table['died'].name} says so.")
+            return pd.DataFrame({"end": ends, "died": died})
+    return ends
 
 
 def read_groups(

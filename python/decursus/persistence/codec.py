@@ -22,6 +22,7 @@ from decursus._arrays import Bools, Codes, Floats, Ints
 
 _DTYPES: dict[Any, str] = {Floats: "<f8", Ints: "<i8", Codes: "<i4", Bools: "|b1"}
 _COLUMN_DTYPES = {"f": "<f8", "i": "<i8", "b": "|b1"}
+_type_hints = cache(get_type_hints)
 _NOT_FINITE = ("inf", "-inf", "nan")
 
 
@@ -101,10 +102,9 @@ def schema(hint: Any, records: dict[str, dict[str, str]]) -> str:
     return _name(hint)
 
 
-@cache
 def _fields(record: Any) -> dict[str, tuple[str, Any]]:
     """Return each field's name and annotation, by its key in the file."""
-    hints = get_type_hints(record)
+    hints = _type_hints(record)
     return {f.metadata.get("saved_as", f.name): (f.name, hints[f.name]) for f in fields(record)}
 
 
@@ -153,7 +153,8 @@ def _decode_array(saved: Any, dtypes: list[str], arrays: bytes) -> NDArray[Any]:
 def _encode_table(table: pd.DataFrame, arrays: bytearray) -> dict[str, Any]:
     index, columns = table.index.name, dict[Any, Any]()
     for name, column in [*[(index, table.index)] * (index is not None), *table.items()]:
-        dtype, values = _COLUMN_DTYPES.get(column.dtype.kind), column.to_numpy()
+        values = np.asarray(column)
+        dtype = _COLUMN_DTYPES.get(values.dtype.kind)
         columns[name] = _encode_array(values, dtype, arrays) if dtype else values.tolist()
     return {"index": index, "columns": columns}
 

@@ -116,6 +116,11 @@ class Comparisons:
                 found["membership"] = membership_odds(
                     *known, reference=reference, sample_weight=weights
                 )
+                used = listed(found["membership"]["covariate"].unique(), 12)
+                notes.append(
+                    f"The odds of membership are adjusted for each other: {used}. Each must be "
+                    "known by time 0; choose them with --covariate."
+                )
             except NotEstimableError as error:
                 notes += [f"There is no membership.csv. {error}"] * (model.n_clusters_ > 1)
             found["discrepancy"] = discrepancy_test(
