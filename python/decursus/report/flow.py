@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from decursus._arrays import owners
+from decursus._arrays import Bools, Floats, Ints, owners
 from decursus._privacy import SMALLEST_SHOWN, percent, rounded_share
 from decursus._stats import grouped_medians
 from decursus._wording import duration_in_words
@@ -46,56 +46,47 @@ def flows(digest: Digest) -> tuple[pd.DataFrame, pd.DataFrame]:
     Those of under 5 patients are left out.
     """
     steps = exact_steps(digest.events if era_rule(digest.events) else _by_moment(digest.events))
-    patient, everyone = owners(steps.offsets), np.arange(len(steps))
-    place = np.arange(len(patient)) - steps.offsets[patient]
-    early = place < _STEPS
-    names = np.array(steps.types, dtype=object)[steps.codes[early]]
-    rows = pd.DataFrame(
-        {
-            "patient": patient[early],
-            "step": place[early],
-            "event": names,
-            "time": steps.times[early],
-        }
-    )
-    sizes = rows.groupby(["step", "event"]).size()
-    common = sizes[sizes >= max(SMALLEST_SHOWN, _NAMED * len(steps))].sort_values(
-        ascending=False, kind="stable"
-    )
-    named = pd.MultiIndex.from_frame(rows[["step", "event"]]).isin(
-        common.groupby("step").head(_NODES).index
-    )
-    ends = pd.DataFrame(
-        {"patient": everyone, "step": steps.lengths, "event": _ENDS[""], "time": np.nan}
-    )
+    ends, stopped = np.zeros(len(steps), np.int64), np.full(len(steps), np.nan)
     if (last := last_endings(digest.events)) is not None:
-        words = np.array([*(_ENDS.get(each, "") for each in ENDINGS), _UNTREATED])[last[0]]
-        ends = ends.assign(event=words, time=np.where(words == _ENDS["ongoing"], np.nan, last[1]))
-    rows = pd.concat(
-        [rows.assign(event=rows["event"].where(named, OTHER)), ends[ends["step"] < _STEPS]]
-    )
-    rows = rows.sort_values(["patient", "step"], ignore_index=True)
-    following = rows.groupby("patient")[["event", "time"]].shift(-1)
-    rows = rows.assign(
-        weight=digest.weights[rows["patient"]] / digest.weights.sum(),
-        next=following["event"],
-        delay=following["time"] - rows["time"],
-    )
-
-    def summed(keys: list[str]) -> pd.DataFrame:
-        own = rows.dropna(subset=keys)
-        groups = own.groupby(keys)
-        table = groups["weight"].agg(patients="size", share="sum").reset_index()
-        delays = grouped_medians(
-            np.asarray(groups.ngroup(), np.int64),
-            len(table),
-            own["delay"].to_numpy(),
-            own["weight"].to_numpy(),
+        # The last of the names is for the untreated, whose ending is -1.
+        ends = np.array([*(list(_ENDS).index(x) if x in _ENDS else 0 for x in ENDINGS), len(_ENDS)])
+        ends, stopped = (
+            ends[last[0]],
+            np.where(last[0] == ENDINGS.index("ongoing"), np.nan, last[1]),
         )
-        shares = rounded_share(table["share"].to_numpy(), table["patients"].to_numpy())
-        return table[keys].assign(share=shares, delay=delays)[shares > 0]
+    names = np.array([*steps.types, OTHER, *_ENDS.values(), _UNTREATED], dtype=object)
+    other, weights = len(steps.types), digest.weights / digest.weights.sum()
 
-    return summed(["step", "event"]).drop(columns="delay"), summed(["step", "event", "next"])
+    def at_step(step: int) -> tuple[Ints, Floats]:
+        """Return each patient's node and time. The node is -1 once the patient's flow has ended."""
+        going = steps.lengths > step
+        rows = steps.offsets[:-1][going] + step
+        sizes = np.bincount(steps.codes[rows])
+        common = np.argsort(-sizes, kind="stable")[:_NODES]
+        common = common[sizes[common] >= max(SMALLEST_SHOWN, _NAMED * len(steps))]
+        nodes, times = np.where(steps.lengths == step, other + 1 + ends, -1), stopped.copy()
+        nodes[going] = np.where(np.isin(steps.codes[rows], common), steps.codes[rows], other)
+        times[going] = steps.times[rows]
+        return nodes, times
+
+    def summed(keys: Ints, counted: Bools, delays: Floats) -> tuple[Ints, Floats, Floats]:
+        """Return the distinct keys of 5 or more patients, with their shares and median delays."""
+        own = np.broadcast_to(weights, keys.shape)[counted]
+        which, distinct = pd.factorize(keys[counted], sort=True)
+        shares = rounded_share(np.bincount(which, own), np.bincount(which))
+        medians = grouped_medians(which, len(distinct), delays[counted], own)
+        return distinct[shares > 0], shares[shares > 0], medians[shares > 0]
+
+    nodes, times = map(np.array, zip(*map(at_step, range(_STEPS)), strict=True))
+    places, count = np.arange(_STEPS)[:, None] * len(names) + nodes, len(names)
+    found, shares, _ = summed(places, nodes >= 0, times)
+    boxes = {"step": found // count, "event": names[found % count], "share": shares}
+    found, shares, delays = summed(
+        places[:-1] * count + nodes[1:], nodes[1:] >= 0, np.diff(times, axis=0)
+    )
+    links = {"step": found // count**2, "event": names[found // count % count]}
+    links |= {"next": names[found % count], "share": shares, "delay": delays}
+    return pd.DataFrame(boxes), pd.DataFrame(links)
 
 
 def _by_moment(events: Events) -> Events:

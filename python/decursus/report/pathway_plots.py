@@ -297,7 +297,7 @@ def events_over_time(digest: Digest, cluster: int, bins: int) -> tuple[Floats, F
     Where a type is rare its bins are joined, and their events spread evenly over them.
     """
     edges, own = digest.axis.bins(bins), digest.labels == cluster
-    size, total, count = own.sum(), digest.weights[own].sum(), len(edges) - 1
+    size, count, rank, weights = own.sum(), len(edges) - 1, own.cumsum() - 1, digest.weights[own]
     patient, layer = owners(digest.events.offsets), _layers(digest)
     column = np.searchsorted(edges, digest.events.times, "right") - 1
     inside = own[patient] & (column >= 0) & (column < count)
@@ -307,34 +307,44 @@ def events_over_time(digest: Digest, cluster: int, bins: int) -> tuple[Floats, F
     for colour in np.unique(layer[inside]):
         rows = inside & (layer == colour)
         who, at = patient[rows], column[rows]
-        present = np.zeros((count, len(own)), dtype=bool)
-        present[at, who] = True
+        present = np.zeros((count, size), dtype=bool)
+        present[at, rank[who]] = True
         events = sums_by(at, digest.weights[who], count)
-        for bar in _bars(present, zero):
-            having = present[bar].any(axis=0)
-            held = digest.weights[having].sum()
-            share = blurred(held / total, size, having.sum() / size)
-            heights[colour, bar] = events[bar].mean() / held * share
+        if not (found := list(_bars(present, zero))):
+            continue
+        having = np.array([present[bar].any(axis=0) for bar in found])
+        held = having @ weights
+        scales = blurred(held / weights.sum(), size, having.mean(axis=1)) / held
+        for bar, scale in zip(found, scales, strict=True):
+            heights[colour, bar] = events[bar].sum() / (bar.stop - bar.start) * scale
     return edges, heights
 
 
 def _bars(present: Bools, zero: int) -> Iterator[slice]:
     """Yield runs of bins that each have 5 or more patients. `present` is by [bin, patient]."""
-    patients = present.sum(axis=1)
-    start, last, having = 0, slice(0, 0), np.zeros(present.shape[1], dtype=bool)
+    patients = present.sum(axis=1).tolist()
+    start, last = 0, slice(0, 0)
     for at in range(len(present) + 1):
         if at in (zero, len(present)) or patients[at] >= SMALLEST_SHOWN:
             # The few who are left over join the bar before, unless that would smear a tall one.
             near = last.stop == start != zero and at - start <= 2 * (last.stop - last.start)
-            if near and having.any() and patients[last].sum() < _FIRM:
+            if near and any(patients[start:at]) and sum(patients[last]) < _FIRM:
                 last = slice(last.start, at)
-            start, having = at, np.zeros_like(having)
-        if at < len(present) and (having := having | present[at]).sum() >= SMALLEST_SHOWN:
+            start = at
+        bar = slice(start, at + 1)
+        if at < len(present) and patients[at] and _enough(present[bar], patients[bar]):
             if last.stop > last.start:
                 yield last
-            start, last, having = at + 1, slice(start, at + 1), np.zeros_like(having)
+            start, last = at + 1, bar
     if last.stop > last.start:
         yield last
+
+
+def _enough(present: Bools, counts: list[int]) -> bool:
+    """Return whether bins have 5 patients together. Their own `counts` usually settle it."""
+    if max(counts) >= SMALLEST_SHOWN or sum(counts) < SMALLEST_SHOWN:
+        return max(counts) >= SMALLEST_SHOWN
+    return bool(present.any(axis=0).sum() >= SMALLEST_SHOWN)
 
 
 def states_over_time(digest: Digest, cluster: int | None, bins: int) -> tuple[Floats, Floats]:

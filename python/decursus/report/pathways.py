@@ -203,9 +203,9 @@ def _outcomes(digest: Digest, whole: Survival) -> Iterator[dict[str, Any]]:
 def _keyed_sheet(digest: Digest, events: Iterable[str], height: float) -> tuple[Sheet, float]:
     """Return a sheet with a key to these types along its top, and the inches that the key takes."""
     keyed = set(digest.palette.grouped(events))
-    rows = math.ceil(len(keyed) / max(WIDTH // (_room(map(label, keyed)) + 0.45), 1)) or 1
+    rows = math.ceil(len(keyed) / max(WIDTH // (_room(map(label, keyed)) + 0.45), 1))
     sheet = Sheet(height + (top := 0.19 * rows + 0.15))
-    columns = math.ceil(len(keyed) / rows)
+    columns = math.ceil(len(keyed) / max(rows, 1))
     digest.palette.legend(sheet.figure, keyed, loc="upper center", ncols=columns, handlelength=1)
     return sheet, top
 
@@ -238,9 +238,10 @@ def _states(digest: Digest) -> str:
 def _cluster_figure(digest: Digest, cluster: int) -> str:
     shares = digest.shares[digest.shares["cluster"] == cluster]
     common = shares["event"][shares["patients"] >= SMALLEST_SHOWN]
-    sheet, top = _keyed_sheet(
-        digest, common, max(0.2 * len(plots.lanes(digest, cluster)) + 0.85, 2.1)
-    )
+    # The lines of the pathway name their own colours.
+    lanes, own = plots.lanes(digest, cluster), digest.steps["cluster"] == cluster
+    named = set(digest.steps["event"][own]).intersection(lanes, digest.palette.types)
+    sheet, top = _keyed_sheet(digest, set(common) - named, max(0.2 * len(lanes) + 0.85, 2.1))
     # One margin for all clusters, so that their time axes line up down the page.
     left = max(_room(map(label, digest.steps["event"].unique())), 1.3)
     ax = sheet.axes(left, 6.5, top=top + 0.25)
