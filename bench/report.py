@@ -30,26 +30,28 @@ def fitted(patients, types=None):
 
 
 def first_report(model, cohort):
-    """Return the seconds that a report adds to a run, imports included, its figures and bytes."""
+    """Return a first report's seconds, with imports, the axes in each figure, and its bytes."""
     assert "matplotlib" not in sys.modules
     start = time.process_time()
     from decursus.report.pathways import pathway_report
 
     page = pathway_report(model, cohort)
-    return time.process_time() - start, page.count("<img"), len(page.encode())
+    seconds = time.process_time() - start
+    return seconds, [svg.count('id="axes_') for svg in page.figures.values()], len(page.encode())
 
 
-def empty_figures(count):
-    """Return the seconds to import Matplotlib and save figures that each hold empty axes."""
+def empty_figures(panels):
+    """Return the seconds to import Matplotlib and Jinja, and save figures of so many empty axes."""
     assert "matplotlib" not in sys.modules
     start = time.process_time()
     import io
 
+    import jinja2  # noqa: F401
     from matplotlib.figure import Figure
 
-    for _ in range(count):
+    for count in panels:
         figure = Figure()
-        figure.add_subplot()
+        figure.subplots(1, count)
         figure.savefig(io.BytesIO(), format="svg")
     return time.process_time() - start
 
@@ -74,7 +76,7 @@ def main():
         empties.append(in_fresh_process(empty_figures, figures)[0])
     name, usual = f"{PAPER_PATIENTS:,} patients", min(reports)
     check(f"{name}: report, s", usual)
-    check(f"importing Matplotlib and saving {figures} empty figures, s", min(empties))
+    check(f"the imports, and {len(figures)} figures of {sum(figures)} empty axes, s", min(empties))
     check(f"{name}: report over empty figures", usual / min(empties), most=2)
     check(f"{name}: report, MB", size / 1e6, most=3)
     for patients, types in ((100_000, 600), (1_000_000, None)):

@@ -57,7 +57,9 @@ case(
     "DropDTW.align",
     lambda d: d.metric.align(*d.pair),
     lambda d: dtw.warping_path_fast(*times_of(d.pair)),
-    most=2,  # And both sequences are given back, sorted.
+    # Ours also codes the types, and gives back the drops and both sequences, sorted. On a short
+    # pair that is most of the 20 microseconds.
+    most=4,
 )
 case("DropDTW.pdist", lambda d: d.metric.pdist(d.few), lambda d: matrix(d.few), most=0.25)
 case(
@@ -85,6 +87,7 @@ case(
     "average",
     lambda d: dc.average(d.fewer, d.metric),
     lambda d: dtw_barycenter_averaging(series(d.fewer), max_iter=5),
+    most=0.5,  # Ours also finds a medoid, adds and removes steps, and tabulates them.
 )
 case(
     "PathwayClustering.fit (kmeans)",

@@ -30,13 +30,20 @@ def plots(shapes):
     return lambda name, ours, plain, **more: add(f"plot.{name}", saved(ours), saved(plain), **more)
 
 
+def counted(d):
+    """The plainest pass over the cohort. Ours need one for bundles, names and the time axis."""
+    return d.labelled.groupby(["cluster", "event"], observed=True)["id"].nunique()
+
+
 def steps(d, ax):
+    counted(d)
     rows = d.model.pathways_.loc[[1]].drop_duplicates("step")
     ax.scatter(rows["time"], rows["event"], 90 * rows["support"])
     ax.hlines(rows["event"], rows["time_q25"], rows["time_q75"])
 
 
 def all_steps(d, ax):
+    counted(d)
     rows = d.model.pathways_.reset_index().drop_duplicates(["cluster", "step"])
     for name in rows["event"].value_counts().index[:12]:
         own = rows[rows["event"] == name]
@@ -64,6 +71,7 @@ def members(d):
 
 
 def patients(d, ax):
+    counted(d)
     rows = members(d)
     rows = rows[rows["id"].isin(rows["id"].unique()[:50])]
     ax.scatter(rows["time"], rows["id"].rank(method="dense"), c=rows["event"].cat.codes, marker="|")
@@ -84,7 +92,8 @@ def survival(d, ax):
 
 
 case = plots((SMALL, SHORT, LONG, TYPES))
-case("overview", lambda d, ax: plot.overview(d.model, d.cohort, ax=ax), all_steps)
+# Its names take a search of every contrast between the clusters.
+case("overview", lambda d, ax: plot.overview(d.model, d.cohort, ax=ax), all_steps, most=3)
 case("average_timeline", lambda d, ax: plot.average_timeline(d.model, d.cohort, 1, ax=ax), steps)
 case(
     "average_bars",
@@ -126,10 +135,9 @@ case(
     lambda d, ax: d.tree.selection_.plot(x="k", y=["stability", "silhouette"], ax=ax),
     on=(SMALL,),
 )
-table((SMALL, TYPES), "pandas", most=3)(
-    "plot.palette",
-    lambda d: plot.palette(d.model, d.cohort),
-    lambda d: d.labelled.groupby(["cluster", "event"], observed=True)["id"].nunique(),
+# Ours also counts which pairs of codes come together, in the cohort and in each cluster.
+table((SMALL, TYPES), "pandas", most=6)(
+    "plot.palette", lambda d: plot.palette(d.model, d.cohort), counted
 )
 
 

@@ -239,7 +239,8 @@ def listed(sequence: Sequences, types: tuple[str, ...]) -> Timeline:
             dict(zip(names[first:end], shares[first:end], strict=True))
             for first, end in pairwise(cuts)
         ]
-    ends = np.where(sequence.lasting > 0, sequence.times + sequence.lasting, np.nan)
+    lasting = sequence.durations
+    ends = None if lasting is None else np.where(lasting > 0, sequence.times + lasting, np.nan)
     return Timeline.of(events, sequence.times, ends, types)
 
 

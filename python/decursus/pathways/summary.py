@@ -75,14 +75,7 @@ def summarise_clusters(
         {name: np.concatenate([each[name] for each in steps]) for name in steps[0]},
         numbers.repeat([len(each["step"]) for each in steps]),
     )
-    told = [
-        each
-        if hidden
-        else {
-            name: rows[_disclosable(each["step"], each["patients"])] for name, rows in each.items()
-        }
-        for each, hidden in zip(steps, private, strict=True)
-    ]
+    told = [each if hidden else _told(each) for each, hidden in zip(steps, private, strict=True)]
     overview = {
         "patients": patients,
         "share": np.bincount(clusters, group.weights, count + 1)[1:] / group.weights.sum(),
@@ -215,6 +208,11 @@ def _disclosable(steps: Ints, patients: Ints) -> Bools:
     """Return the rows of 5 or more patients, in the steps whose leading type has as many."""
     enough = patients >= SMALLEST_SHOWN
     return enough & np.isin(steps, steps[enough & (np.diff(steps, prepend=-1) != 0)])
+
+
+def _told(table: _Columns) -> _Columns:
+    kept = _disclosable(table["step"], table["patients"])
+    return {name: column[kept] for name, column in table.items()}
 
 
 def disclosable_steps(pathways: pd.DataFrame) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from decursus.report.style import COLOURS, VARIOUS, Palette, TimeAxis
 
 # Plots draw on about this many events, so a cohort of any size takes the same time and memory.
 EVENTS_DRAWN = 600_000
-_FEWEST_DRAWN = 300
+_FEWEST_DRAWN, _BUNDLED_ON = 300, 10_000
 _UNITS = ("seconds", "minutes", "hours", "days", "weeks", "months", "years")
 # The share of patients with an event that makes it everyone's, and the share that names them.
 _UNIVERSAL, _MOST = 0.95, 0.8
@@ -82,7 +82,8 @@ class Digest:
     @cached_property
     def bundles(self) -> dict[str, str]:
         """The bundle of each code that is in one."""
-        return find_bundles(self.cohort.take(self.drawn), self.labels)
+        some = spaced(np.arange(len(self.drawn)), _BUNDLED_ON)
+        return find_bundles(self.cohort.take(self.drawn[some]), self.labels[some])
 
     @cached_property
     def events(self) -> Events:
@@ -228,13 +229,17 @@ class Digest:
         return found
 
     @cached_property
+    def _reach(self) -> tuple[Floats, Floats]:
+        """When each record that has any event begins and ends."""
+        times, firsts = self.events.times, self.events.offsets[:-1][self.events.lengths > 0]
+        return times[firsts], np.maximum.reduceat(times + self.durations, firsts)
+
+    @cached_property
     def records(self) -> pd.DataFrame:
         """By cluster, the median `start`, `length` and `events` of the records that have any."""
-        events, some = self.events, self.events.lengths > 0
-        firsts, labels = events.offsets[:-1][some], self.labels[some]
-        starts = events.times[firsts]
-        ends = np.maximum.reduceat(events.times + self.durations, firsts)
-        columns = {"start": starts, "length": ends - starts, "events": events.lengths[some]}
+        lengths, (starts, ends) = self.events.lengths, self._reach
+        some, labels = lengths > 0, self.labels[lengths > 0]
+        columns = {"start": starts, "length": ends - starts, "events": lengths[some]}
         count = self.model.n_clusters_ + 1
         medians = {
             name: grouped_medians(labels, count, values.astype(float), self.weights[some])
@@ -275,12 +280,11 @@ class Digest:
     @cached_property
     def axis(self) -> TimeAxis:
         """One time axis for all the clusters."""
-        starts, steps, patient = self.events.times, self.steps, owners(self.events.offsets)
+        starts, steps, (first, last) = self.events.times, self.steps, self._reach
         times = np.append(starts, (starts + self.durations)[self.durations > 0])
         # The axis ends where the fifth patient from either end does.
-        reach = pd.Series(times).groupby(np.append(patient, patient[self.durations > 0]))
-        first, last = reach.min().nsmallest(SMALLEST_SHOWN), reach.max().nlargest(SMALLEST_SHOWN)
-        times = times[(times >= first.max()) & (times <= last.min())]
+        first, last = np.sort(first)[:SMALLEST_SHOWN], np.sort(last)[-SMALLEST_SHOWN:]
+        times = times[(times >= first.max(initial=-np.inf)) & (times <= last.min(initial=np.inf))]
         marks = [steps["time_q25"], steps["time_q75"], steps["time"] + steps["duration"]]
         origin = _origin(self.cohort)
         return TimeAxis.covering(times, np.ravel(marks), self.unit, origin, linear=self.has_states)

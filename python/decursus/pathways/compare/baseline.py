@@ -12,8 +12,7 @@ from decursus.data.events import Events
 from decursus.pathways.compare.inputs import (
     ClusterLabels,
     Covariates,
-    as_levels,
-    as_measurements,
+    as_covariate,
     coded_labels,
     lined_up,
     relative_weights,
@@ -66,30 +65,29 @@ def baseline_table(
     """
     clusters, names = coded_labels(labels, cohort.ids)
     weights, frame = relative_weights(sample_weight, cohort.ids), lined_up(covariates, cohort.ids)
-    table = _described(frame, clusters, names, weights)
-    overall = _described(frame, np.zeros_like(clusters), names[:1], weights)
+    typed = [(str(name), *as_covariate(column[weights > 0])) for name, column in frame.items()]
+    table = _described(typed, clusters, names, weights)
+    overall = _described(typed, np.zeros_like(clusters), names[:1], weights)
     return table.assign(
         **{f"overall_{name}": overall[name].to_numpy().repeat(len(names)) for name in _OVERALL}
     )
 
 
 def _described(
-    frame: pd.DataFrame, clusters: Ints, names: "pd.Index[Any]", weights: Floats
+    typed: list[tuple[str, Any, list[str]]], clusters: Ints, names: "pd.Index[Any]", weights: Floats
 ) -> pd.DataFrame:
     count, sizes, totals = len(names), np.bincount(clusters), sums_by(clusters, weights)
     parts = []
-    if not (counted := weights > 0).all():
-        frame, clusters, weights = frame[counted], clusters[counted], weights[counted]
-    for name, column in frame.items():
-        if (values := as_measurements(column)) is None:
-            codes, levels = as_levels(column)
-            known, levels = codes >= 0, levels or [""]
-            rows = _levels(codes[known], len(levels), clusters[known], count, weights[known])
+    clusters, weights = clusters[weights > 0], weights[weights > 0]
+    for name, values, levels in typed:
+        if values.dtype.kind == "i":
+            known, levels = values >= 0, levels or [""]
+            rows = _levels(values[known], len(levels), clusters[known], count, weights[known])
         else:
-            known, levels = ~np.isnan(values), [""]
+            known = ~np.isnan(values)
             rows = _numbers(values[known], clusters[known], count, weights[known])
         of = np.bincount(clusters[known], minlength=count)
-        rows |= {"covariate": str(name), "level": np.array(levels, dtype=object)[:, None]}
+        rows |= {"covariate": name, "level": np.array(levels, dtype=object)[:, None]}
         rows |= {"cluster": names.to_numpy(), "of": of, "missing": sizes - of}
         rows["missing_share"] = ratio(sums_by(clusters[~known], weights[~known], count), totals)
         rows["weighted"] = bool((weights != 1).any())

@@ -81,6 +81,12 @@ def lined_up(covariates: Covariates, ids: "pd.Index[Any]") -> pd.DataFrame:
     return line_up(covariates, ids)
 
 
+def as_covariate(column: "pd.Series[Any]", pooled: bool = True) -> tuple[Floats | Ints, list[str]]:
+    """Return `as_measurements` with the one level "", or else `as_levels`."""
+    numbers = as_measurements(column)
+    return as_levels(column, pooled) if numbers is None else (numbers, [""])
+
+
 def as_measurements(column: "pd.Series[Any]") -> Floats | None:
     """Return numbers, with dates as calendar years and durations as days; None for levels.
 

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from decursus._arrays import Bools, Floats, Ints
 from decursus._stats import ratio
 from decursus.errors import InputError
-from decursus.pathways.compare.inputs import as_levels, as_measurements
+from decursus.pathways.compare.inputs import as_covariate
 
 Z_95 = NormalDist().inv_cdf(0.975)
 # Per patient. It keeps an estimate finite where the data do not, and is too weak to move any other.
@@ -49,8 +49,7 @@ def terms_of(covariates: pd.DataFrame, usable: Bools, pooled: bool) -> tuple[lis
     """
     found = []
     for name, column in covariates.items():
-        numbers = as_measurements(column)
-        codes, levels = as_levels(column, pooled) if numbers is None else (numbers, [""])
+        codes, levels = as_covariate(column, pooled)
         known = ~np.isnan(codes) if levels == [""] else codes >= 0
         if (known & usable).any():
             found.append((Term(str(name), levels, codes), known))
