@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from decursus import _core
 from decursus.cli import main
 
+os.environ["MPLBACKEND"] = "agg"  # On a desktop, each figure would be a window.
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -80,3 +80,43 @@ def edited(draw, original, pieces, most=4):
         at = draw(anywhere(len(original) + 1))
         original = original[:at] + draw(pieces) + original[at + draw(pick(0, 0, 1, 2, 8, 40)) :]
     return original
+
+
+def damaged(draw, original):
+    """Return bytes with a few bits flipped, and perhaps cut short."""
+    data = bytearray(original)
+    for _ in range(draw(st.integers(1, 3))):
+        # Archives and Parquet keep their layout at the end.
+        at = draw(anywhere(min(len(data), draw(pick(100, 100_000, 100_000)))))
+        data[-1 - at] ^= draw(pick(1, 2, 4, 8, 16, 32, 64, 128, 255))
+    return bytes(data[: draw(pick(None, None, None, -9))])
+
+
+def edited_cells(draw, frame, cells):
+    """Return a frame of objects in which a few cells, or whole columns, are others."""
+    frame = frame.astype(object)
+    for _ in range(draw(st.integers(1, 3))):
+        rows = draw(pick(slice(None), *range(len(frame))[:3], slice(-1, None)))
+        frame.iloc[rows, draw(anywhere(frame.shape[1]))] = draw(cells)
+    return frame
+
+
+CELLS = pick(
+    *["", " ", "NA", "0", "-1", "1e308", "-1e308", "1e-320", "inf", "9" * 20, "1,5", "yes", "a"],
+    *["id", "label", "Total", "$5", "2021-03-04", "9999-12-31", "1000-01-01", "202103", "44259"],
+    *["NULL", "1900-01-01", "0000-00-00", "1932249600", "210325", "23:30", "<5 mg", "1e+05"],
+    *[
+        "-999",
+        "9999",
+        "2021-06",
+        "2021Q2",
+        "2999-12-30",
+        "0.5",
+        "31",
+        "A",
+        "A+B",
+        "A*",
+        "²",
+        "Death",
+    ],
+)

@@ -17,7 +17,7 @@ from decursus.io.columns import as_text
 from decursus.io.options import Format
 from decursus.io.side_tables import read_survival, read_weights
 from decursus.io.tables import read_table
-from fuzz.harness import anywhere, edited, fuzz, outcome, pick
+from fuzz.harness import CELLS, damaged, edited, fuzz, outcome, pick
 
 EVENTS = "id,time,event\na,2021-03-04,A\na,2021-05-14,B\nb,2021-01-31,A\n"
 
@@ -59,11 +59,6 @@ TABLES = [
     (dc.read_events, "+--+\n| id | time | event |\n+--+\n| a | 0 | A |\n2 rows in set\n"),
     (read_weights, "id,weight\na,2\nb,0.5\n"),
 ]
-CELLS = pick(
-    *["", " ", "NA", "0", "-1", "1e308", "-1e308", "1e-320", "inf", "9" * 20, "1,5", "yes", "a"],
-    *["id", "label", "Total", "$5", "2021-03-04", "9999-12-31", "1000-01-01", "202103", "44259"],
-    *["NULL", "1900-01-01", "0000-00-00", "1932249600", "210325", "23:30", "<5 mg", "1e+05"],
-)
 PIECES = st.one_of(
     pick(*',;\t| "\n\r\0\x1a\x1e\x85\ufeff\u2028', "", '""', "\x1fend\x1f", "x" * 140_000),
     CELLS,
@@ -134,12 +129,7 @@ def containers():
 @fuzz
 def test_damaged_bytes(draw, tmp_path):
     suffix = draw(pick(*containers()))
-    data = bytearray(containers()[suffix])
-    for _ in range(draw(st.integers(1, 3))):
-        # Archives and Parquet keep their layout at the end.
-        at = draw(anywhere(min(len(data), draw(pick(100, 10_000)))))
-        data[-1 - at] ^= draw(pick(1, 2, 4, 8, 16, 32, 64, 128, 255))
-    (path := tmp_path / f"table.{suffix}").write_bytes(data[: draw(pick(None, None, None, -9))])
+    (path := tmp_path / f"table.{suffix}").write_bytes(damaged(draw, containers()[suffix]))
     outcome(dc.read_events, path)
 
 

@@ -75,3 +75,11 @@ def test_damaged_files_and_missing_libraries(tmp_path, monkeypatch, suffix):
     monkeypatch.setitem(sys.modules, "rdata", None)
     with pytest.raises(InputError, match=r"decursus\[stats\]"):
         read_events(path)
+
+
+@pytest.mark.parametrize(("suffix", "kind"), [("xpt", "DATE9"), ("dta", "%td"), ("sav", "DATE11")])
+def test_a_date_beyond_the_calendar(tmp_path, suffix, kind):
+    path = tmp_path / f"e.{suffix}"
+    WRITERS[suffix](EVENTS.assign(time=1e15), path, variable_format={"time": kind})
+    with pytest.raises(InputError, match="outside the years"):
+        read_events(path)

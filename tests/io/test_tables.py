@@ -351,3 +351,20 @@ def test_many_ids_of_digits_stay_as_typed(step):
     written = [f"{n * step:0{width}}" for n in range(9000) for width in (1, 3)]
     patients, ids = as_ids(read_table({"id": written}, {"id": "id"})["id"])
     assert list(ids[patients]) == written
+
+
+def test_a_workbook_on_which_its_library_panics(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "time", "event"], ["a", -1e308, "A"]):
+        book.active.append(row)
+    book.active["B2"].number_format = "yyyy-mm-dd"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match=r"t\.xlsx"):
+        rows(tmp_path / "t.xlsx")
+
+
+def test_bytes_are_text_if_they_can_be():
+    frame = pa.table({"id": [b"a"], "time": [b"1.5"], "event": [b"A"]})
+    assert rows(frame) == [("a", 1.5, "A")]
+    with pytest.raises(InputError, match="cannot be read"):
+        rows(frame.set_column(2, "event", [[b"\xff"]]))

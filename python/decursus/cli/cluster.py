@@ -239,7 +239,7 @@ def _names(given: list[str]) -> dict[int, str]:
     else:
         listed = given[0].split(",") if len(given) == 1 else given
         pairs = [(str(number), "=", name) for number, name in enumerate(listed, 1)]
-    if not all(number.strip().isdecimal() for number, _, _ in pairs):
+    if not all(re.fullmatch(r"\d{1,9}", number.strip()) for number, _, _ in pairs):
         raise InputError("--names takes a table whose column cluster holds the clusters' numbers.")
     return {int(number): name for number, _, name in pairs}
 

@@ -207,7 +207,7 @@ def _stand_out(numbers: Floats, patients: Ints, has_zero: bool) -> tuple[Bools, 
     far, heaped = np.zeros((2, len(CODES)), dtype=bool)
     if not len(rest):
         return far, heaped
-    low, high = np.quantile(rest, _TAILS)
+    low, high = np.quantile(rest.clip(-1e300, 1e300), _TAILS)
     reach = _WIDTHS * max(high - low, abs(high) / 4, 1)
     # -1 is also one side of a yes or no.
     below = (min(low - reach, -1) > CODES) | ((CODES < 0) & (low > 1))

@@ -72,8 +72,11 @@ def _sheets(path: Path, chosen: str | None) -> dict[str, list[list[Any]]]:
                     )
                     for n in names
                 }
-        except CalamineError as error:
-            raise OSError(str(error)) from None
+        except BaseException as error:
+            # The class of a panic in Rust cannot be imported.
+            if isinstance(error, CalamineError) or type(error).__name__ == "PanicException":
+                raise OSError(str(error)) from None
+            raise
 
 
 def _check_extent(path: Path, workbook: ZipFile) -> None:

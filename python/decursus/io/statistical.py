@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -30,29 +31,33 @@ _R_UNITS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_8
 
 def statistical_part(path: Path, wanted: Wanted, format: Format) -> Part:
     """Return a file as a part, with its own dates and value labels."""
-    try:
-        with open_bytes(path) as stream:
-            content = BytesIO(stream.read())
+    with open_bytes(path) as stream:
+        content = BytesIO(stream.read())
+    with _explained(path):
         if suffix_of(path) in R_FILES:
             part = frame_part(_r_frame(path, content, wanted, format), str(path))
         else:
             part = _readstat_part(path, content, format)
+    return replace(part, place=lambda row: f"{path}, row {row + 1}")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except ImportError:
         raise InputError(
             f"Reading {path} needs a library: pip install 'decursus[stats]'. Or save it as CSV."
         ) from None
     except (InputError, MemoryError):
         raise
+    except OverflowError:
+        raise InputError(f"{path} has a date outside the years 1 to 9999. Correct it.") from None
     except Exception as error:  # The libraries raise all kinds for a damaged file.
-        raise _unreadable(path, error) from None
-    return replace(part, place=lambda row: f"{path}, row {row + 1}")
-
-
-def _unreadable(path: Path, error: Exception) -> InputError:
-    return InputError(
-        f"{path} cannot be read: {str(error)[:200].rstrip('.')}. Export it again or, if its text "
-        f"is at fault, give the encoding with {option('encoding')}."
-    )
+        raise InputError(
+            f"{path} cannot be read: {str(error)[:200].rstrip('.')}. Export it again or, if its "
+            f"text is at fault, give the encoding with {option('encoding')}."
+        ) from None
 
 
 def _readstat_part(path: Path, content: BytesIO, format: Format) -> Part:
@@ -60,14 +65,11 @@ def _readstat_part(path: Path, content: BytesIO, format: Format) -> Part:
 
     def read(**settings: Any) -> Any:
         content.seek(0)
-        try:
-            reader = getattr(pyreadstat, _READERS[suffix_of(path)])
-            return reader(content, encoding=format.encoding, **settings)
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError) as error:
-            raise _unreadable(path, error) from None
+        reader = getattr(pyreadstat, _READERS[suffix_of(path)])
+        return reader(content, encoding=format.encoding, **settings)
 
     about = read(metadataonly=True)[1]
-    names = about.column_names
+    names = [name or "" for name in about.column_names]
     labels = about.variable_value_labels
     # SAS keeps value labels in a catalogue beside the data.
     for catalogue in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
@@ -75,19 +77,22 @@ def _readstat_part(path: Path, content: BytesIO, format: Format) -> Part:
             sets = pyreadstat.read_sas7bcat(catalogue)[1].value_labels
             labels = {name: sets.get(each, {}) for name, each in about.variable_to_label.items()}
 
-    def batches(columns: list[int]) -> Iterator[list[Any]]:
-        frame = read(usecols=[names[at] for at in columns])[0]
-        for name in frame:
+    @_explained(path)
+    def typed(chosen: list[str]) -> pd.DataFrame:
+        frame = read(usecols=chosen)[0]
+        for name in chosen:
             stored = about.original_variable_types.get(name) or ""
             if step := _STATA_MONTHS.get(stored[:3]):
-                months = (frame[name].to_numpy(float) * step).astype("m8[M]")
+                months = (frame[name].to_numpy(float).clip(-1e6, 1e6) * step).astype("m8[M]")
                 frame[name] = (np.datetime64("1960-01") + months).astype("M8[s]")
             elif about.readstat_variable_types[name] == "float" and frame[name].dtype.kind == "f":
                 frame[name] = frame[name].astype(np.float32)  # So that the code 250.1 stays that.
             frame[name] = _labelled(frame[name], labels.get(name, {}))
-        yield from frame_part(frame, str(path)).batches(
-            [frame.columns.get_loc(names[at]) for at in columns]
-        )
+        return frame[chosen]
+
+    def batches(columns: list[int]) -> Iterator[list[Any]]:
+        frame = typed([names[at] for at in columns])
+        return frame_part(frame, str(path)).batches([*range(len(columns))])
 
     return Part(str(path), names, batches, str)
 

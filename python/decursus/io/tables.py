@@ -40,6 +40,10 @@ Source = Any
 """A path to a file or folder, a list of paths, a database's URL, or a data frame."""
 Names = Mapping[str, str | Sequence[str]]
 """For each key, the name of its column, or the names that it may have, best first."""
+_AS_TEXT = (
+    *(pa.string_view(), pa.large_string(), pa.null()),
+    *(pa.binary(), pa.binary_view(), pa.large_binary()),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -299,15 +303,13 @@ def _chunked(array: Any) -> pa.ChunkedArray:
         return _chunked(values.cast(kind.storage_type))
     if pa.types.is_run_end_encoded(kind):
         return _chunked(pc.run_end_decode(values))
-    if pa.types.is_binary_view(kind):
-        return values.cast("binary")
     if is_dictionary(kind):
         levels = [_chunked(chunk.dictionary).combine_chunks() for chunk in values.chunks]
         if is_text(kind.value_type) and 2 * sum(map(len, levels)) < len(values):
             # Repetitive text stays encoded: each value once in its dictionary, and nulls outside.
             levels = [each.dictionary_encode() for each in levels]
         return pa.chunked_array(map(pa.Array.take, levels, (c.indices for c in values.chunks)))
-    if pa.types.is_string_view(kind) or pa.types.is_large_string(kind) or pa.types.is_null(kind):
+    if kind in _AS_TEXT:
         return values.cast("string")
     return values.cast("float32") if pa.types.is_float16(kind) else values
 
