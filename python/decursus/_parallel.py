@@ -13,7 +13,7 @@ import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -150,14 +150,20 @@ def _in_order(
         for block in blocks:
             pending.append(submit(block))
             if len(pending) > ahead():
-                yield pending[0].result()
+                yield _awaited(pending[0])
                 pending.popleft()
         while pending:
-            yield pending[0].result()
+            yield _awaited(pending[0])
             pending.popleft()
     finally:
         for future in pending:
             future.cancel()
+
+
+def _awaited(future: Any) -> Any:
+    while isinstance(future, Future) and not future.done():
+        wait([future], 0.1)  # On Windows, Ctrl-C does not end a wait.
+    return future.result()
 
 
 def _on_threads(

@@ -364,7 +364,7 @@ def test_a_workbook_on_which_its_library_panics(tmp_path):
 
 
 def test_bytes_are_text_if_they_can_be():
-    frame = pa.table({"id": [b"a"], "time": [b"1.5"], "event": [b"A"]})
+    frame = pa.table({"id": [b"a"], "value": [b"1.5"], "code": [b"A"]})
     assert rows(frame) == [("a", 1.5, "A")]
     with pytest.raises(InputError, match="cannot be read"):
-        rows(frame.set_column(2, "event", [[b"\xff"]]))
+        rows(frame.set_column(2, "code", [[b"\xff"]]))

@@ -265,7 +265,7 @@ def _scratch(folder: Path, prefix: str) -> Iterator[Path]:
 
 
 def _clear(scratch: Path) -> None:
-    def remove_read_only(remove: Any, path: str, _: object) -> None:
+    def remove_read_only(_: object, path: str, __: object) -> None:
         with suppress(OSError):  # Windows refuses to delete such a file.
             os.chmod(path, 0o700)
             os.unlink(path)
