@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import decursus as dc
 from cases import scripts, table
-from cases.inputs import FEW_PERIODS, PERIODS, SHORT_PERIODS, WIDE_PERIODS
+from cases.inputs import FEW_PERIODS, LONG_PERIODS, PERIODS, SHORT_PERIODS, WIDE_PERIODS
 
 
 def peer_fit(d):
@@ -121,37 +121,60 @@ case(
     lambda d: d.frame["id"].map(pd.Series(0.0, d.periods.ids)) + d.frame["period"],
 )
 
-# SAMGEP also cross-validates its whole fit, five times over, and bootstraps the metrics.
-case = table(PERIODS, "scikit-learn and hmmlearn", most=3)
-case(
-    "SAMGEP.fit",
-    lambda d: dc.SAMGEP().fit(d.periods),
-    peer_fit,
-    also=("SAMGEP.prepare",),
-)
-case("SAMGEP.fit (paper)", lambda d: dc.SAMGEP("paper").fit(d.periods), peer_fit)
-case("review", lambda d: dc.review(d.periods, 10), lambda d: (peer_fit(d), posteriors(d)), most=1)
-case(
-    "SAMGEP.draws (3, refitted)",
-    lambda d: d.model.draws(d.periods, 3),
-    lambda d: (peer_fit(d), posteriors(d)),
-    on=(FEW_PERIODS, WIDE_PERIODS),
-)
+# A fit is made six times over, to cross-validate it, and the baseline's once. So 6 is a tie.
+case = table((FEW_PERIODS, WIDE_PERIODS), "scikit-learn and hmmlearn", most=6)
+for name, method in ("SAMGEP.fit", "auto"), ("SAMGEP.fit (paper)", "paper"):
 
-case = table(PERIODS, "hmmlearn", most=1)
+    def fit(d, method=method):
+        return dc.SAMGEP(method).fit(d.periods)
+
+    case(name, fit, peer_fit, on=(SHORT_PERIODS,), most=3)
+    case(name, fit, peer_fit, on=(FEW_PERIODS,))
+    # Half of the long records are labelled. Each fit trains a dozen chains on them to choose its
+    # settings, and the baseline one. On wide data, the paper also weighs 500 codes 26 times.
+    case(name, fit, peer_fit, on=(LONG_PERIODS,), most=12)
+    case(name, fit, peer_fit, on=(WIDE_PERIODS,), most=12 if method == "paper" else 6)
+
+
+def fit_and_predict(d):
+    return peer_fit(d), posteriors(d)
+
+
+def review(d):
+    return dc.review(d.periods, 10)
+
+
+case("review", review, fit_and_predict, on=(FEW_PERIODS, SHORT_PERIODS, WIDE_PERIODS), most=1)
+case("review", review, fit_and_predict, on=(LONG_PERIODS,), most=2.5)  # One such fit.
+case("SAMGEP.draws (3, refitted)", lambda d: d.model.draws(d.periods, 3), fit_and_predict, most=3)
+
+
+def case(name, ours, baseline, most=1, on=(FEW_PERIODS, SHORT_PERIODS, WIDE_PERIODS)):
+    """A prediction mixes four chains. On long records they are all of the work, so 4 is a tie."""
+    add = table(on, "hmmlearn", most)
+    add(name, ours, baseline)
+    if SHORT_PERIODS in on:
+        add(name, ours, baseline, on=(LONG_PERIODS,), most=4 * most)
+
+
+def with_path(d):
+    """The likeliest path of a mixture needs its posteriors."""
+    return posteriors(d), viterbi(d)
+
+
 case("SAMGEP.predict", lambda d: d.model.predict(d.periods), posteriors)
-case("SAMGEP.episodes", lambda d: d.model.episodes(d.periods), viterbi)
+case("SAMGEP.episodes", lambda d: d.model.episodes(d.periods), with_path)
 case("SAMGEP.curves", lambda d: d.model.curves(d.periods), by_period)
 case(
     "SAMGEP.patients",
     lambda d: d.model.patients(d.periods),
     lambda d: posteriors(d).groupby("id")["probability"].agg(["max", "idxmax", "sum"]),
 )
-case("SAMGEP.events", lambda d: d.model.events(d.periods), lambda d: (posteriors(d), viterbi(d)))
+case("SAMGEP.events", lambda d: d.model.events(d.periods), with_path)
 case(
     "SAMGEP.add_events",
     lambda d: d.model.add_events(d.events, d.periods),
-    lambda d: (posteriors(d), viterbi(d), d.events.to_frame().sort_values(["id", "time"])),
+    lambda d: (with_path(d), d.events.to_frame().sort_values(["id", "time"])),
     on=(FEW_PERIODS, WIDE_PERIODS),
 )
 case(

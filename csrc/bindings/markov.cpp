@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <initializer_list>
+#include <string>
 #include <vector>
 
 #include "bindings/bindings.h"
@@ -51,6 +52,29 @@ py::tuple posterior(const Doubles& blocks, const Array<int64_t>& offsets,
   return py::make_tuple(pairs, probability, cumulative, episodes, log_likelihood);
 }
 
+py::tuple label_likelihood(const Doubles& odds, const Array<int64_t>& offsets,
+                           const Array<int8_t>& labels, const Doubles& weights,
+                           const Doubles& shares, const Doubles& tilts) {
+  const Chains chains = chains_of(odds, offsets, labels);
+  const int64_t count = shares.size();
+  require(has_shape(weights, {chains.patients}), "weights must have an entry for each patient");
+  require(has_shape(shares, {count}) && has_shape(tilts, {count}), "each share must have a tilt");
+  require(0 < count && count <= kMostChains, "there must be from 1 to 4 chains");
+  Doubles log_likelihood(chains.patients), slopes({labels.size(), py::ssize_t{2}, py::ssize_t{2}});
+  double *logs = log_likelihood.mutable_data(), *slope = slopes.mutable_data();
+  const Mixture mixture{shares.data(), tilts.data(), weights.data(), count};
+  {
+    py::gil_scoped_release released;
+    int64_t longest = 0;
+    for (int64_t patient = 0; patient < chains.patients; ++patient) {
+      longest = std::max(longest, chains.offsets[patient + 1] - chains.offsets[patient]);
+    }
+    std::vector<double> scratch(longest * kScratchPerRow);
+    DECURSUS_DISPATCH(conditional)(chains, mixture, scratch.data(), logs, slope);
+  }
+  return py::make_tuple(log_likelihood, slopes);
+}
+
 Array<int8_t> best_path(const Doubles& blocks, const Array<int64_t>& offsets,
                         const Array<int8_t>& labels) {
   const Chains chains = chains_of(blocks, offsets, labels);
@@ -61,6 +85,23 @@ Array<int8_t> best_path(const Doubles& blocks, const Array<int64_t>& offsets,
     most_likely_path(chains, states);
   }
   return path;
+}
+
+Doubles running(const std::string& summary, const Doubles& values, const Array<int64_t>& offsets) {
+  require(values.ndim() == 2, "values must be columns x rows");
+  const py::ssize_t columns = values.shape(0), rows = values.shape(1);
+  const int64_t patients = count_patients(offsets, rows);
+  Doubles found({columns, rows});
+  double* out = found.mutable_data();
+  bool known = true;
+  {
+    py::gil_scoped_release released;
+    for (int64_t at = 0; at < columns * rows; at += rows) {
+      known = run_through(summary, values.data() + at, offsets.data(), patients, out + at);
+    }
+  }
+  require(known, "the summary must be first, last, sum, min or max");
+  return found;
 }
 
 Doubles block_likelihoods(const Doubles& points, const Array<int64_t>& offsets,
@@ -136,6 +177,8 @@ Doubles block_likelihoods(const Doubles& points, const Array<int64_t>& offsets,
 void bind_markov(py::module_ module) {
   module.def("block_likelihoods", &block_likelihoods);
   module.def("posterior", &posterior);
+  module.def("label_likelihood", &label_likelihood);
+  module.def("running", &running);
   module.def("best_path", &best_path);
 }
 

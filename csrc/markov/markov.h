@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "simd/dispatch.h"
 
@@ -40,6 +41,15 @@ struct Process {
   int64_t patients, dimensions, terms;
 };
 
+// Chains that share their blocks, and differ by a tilt on the log weight of state 1.
+struct Mixture {
+  const double* shares;   // chains
+  const double* tilts;    // chains
+  const double* weights;  // patients
+  int64_t chains;
+};
+inline constexpr int kMostChains = 4, kScratchPerRow = 6 * kMostChains;
+
 // Rows handled at a time: a multiple of every lane count, and small enough for the first cache.
 inline constexpr int64_t kTile = 32;
 inline constexpr int64_t kStride = kTile + 8;
@@ -47,7 +57,16 @@ inline constexpr int64_t kStride = kTile + 8;
 // `scratch` holds `kStride * (6 * dimensions + terms + 4)` zeros.
 DECURSUS_PER_LEVEL(void ar_blocks(const Process& process, double* scratch, double* blocks))
 DECURSUS_PER_LEVEL(void forward_backward(const Chains& chains, const Posterior& out))
+// Here the blocks are weights, and not their logarithms. Writes each patient's log P(labels), and
+// the slope of their weighted sum in each log weight. `scratch` has room for the longest patient.
+DECURSUS_PER_LEVEL(void conditional(const Chains& chains, const Mixture& mixture, double* scratch,
+                                    double* log_likelihood, double* slopes))
 
 void most_likely_path(const Chains& chains, int8_t* path);
+
+// Writes the "first", "last", "sum", "min" or "max" of a patient's values up to each row, leaving
+// NaN aside. Returns false for any other summary.
+bool run_through(std::string_view summary, const double* values, const int64_t* offsets,
+                 int64_t patients, double* out);
 
 }  // namespace decursus

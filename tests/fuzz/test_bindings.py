@@ -100,6 +100,11 @@ def test_chains_give_an_error_or_a_result_for_each_row(draw, simd_level):
     with suppress(ValueError, TypeError):
         assert np.isin(markov.best_path(*spoilt(draw, chain)), (0, 1)).all()
     with suppress(ValueError, TypeError):
+        mixture = [*chain, values(patients), values(3), values(3)]
+        assert markov.label_likelihood(*spoilt(draw, mixture))[1].shape == (rows, 2, 2)
+    with suppress(ValueError, TypeError):
+        assert markov.running("sum", *spoilt(draw, [values(2, rows), offsets])).shape[1] == rows
+    with suppress(ValueError, TypeError):
         assert markov.block_likelihoods(*spoilt(draw, process)).shape == (rows, 2, 2)
 
 

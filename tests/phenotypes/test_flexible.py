@@ -6,7 +6,7 @@ from scipy import sparse
 
 import decursus as dc
 from decursus.phenotypes.default import _separated
-from decursus.phenotypes.flexible import OF_MEASUREMENTS, fit_steps, summaries
+from decursus.phenotypes.flexible import OF_MEASUREMENTS, _levels, fit_steps, summaries
 from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.metrics import auc
 
@@ -53,11 +53,12 @@ def test_no_step_sets_under_five_labelled_patients_apart(u_shape):
     _, model, periods, _ = u_shape
     features, score = model.model_.features, model.model_.flexible
     panel = features.panel(periods.take(periods.labelled))
-    levels = score.levels(summaries(panel, score.features, score.kinds, features.results))
-    for curve, own in zip(score.curves, levels.T, strict=True):
-        steps = np.flatnonzero(np.diff(curve))
-        assert len(set(panel.owners[own <= steps[0]])) >= 5
-        assert len(set(panel.owners[own > steps[-1]])) >= 5
+    for views, values in summaries(panel, score.features, score.kinds, features.results):
+        levels = _levels(values, score.centers[views], score.scales[views])
+        for curve, own in zip(score.curves[views], levels.T, strict=True):
+            steps = np.flatnonzero(np.diff(curve))
+            assert len(set(panel.owners[own <= steps[0]])) >= 5
+            assert len(set(panel.owners[own > steps[-1]])) >= 5
 
 
 def test_patients_past_the_flexible_fits_limit_are_scored_by_it(u_shape, monkeypatch):
@@ -121,7 +122,7 @@ def test_summaries_of_a_history():
         "rise": [n, 0, 0, 0, 4, n, 0],
         "fall": [n, 0, 0, 2, 0, n, 0],
     }
-    np.testing.assert_equal(dict(zip(OF_MEASUREMENTS, found.T, strict=True)), expected)
+    np.testing.assert_equal({OF_MEASUREMENTS[at]: own[:, 0] for (at,), own in found}, expected)
 
 
 def test_a_fold_uses_only_its_own_rows_and_columns():

@@ -73,6 +73,40 @@ def test_posterior_equals_the_textbook_recurrences(seed, lengths, strength, onse
     assert_agrees(reference.forward_backward, *chains(seed, lengths, strength, onset))
 
 
+def mixture(blocks, offsets, labels, count=3):
+    weights, shares = np.linspace(0.5, 2, len(offsets) - 1), np.arange(1.0, count + 1)
+    return [np.exp(blocks), offsets, labels, weights, shares / shares.sum(), shares - 2]
+
+
+@few
+@given(seeds, lengths_up_to(150), st.sampled_from([0, 1, 8]), st.booleans(), st.integers(1, 4))
+def test_the_labels_likelihood_and_its_slope(seed, lengths, strength, onset, count):
+    blocks, offsets, labels = chains(seed, lengths[:3], strength, onset)
+    *_, weights, shares, tilts = arguments = mixture(blocks, offsets, labels, count)
+    logs, slopes = markov.label_likelihood(*arguments)
+    for patient, rows in enumerate(map(slice, offsets, offsets[1:])):
+        log, slope = reference.label_likelihood(blocks[rows], labels[rows], shares, tilts)
+        assert_allclose(logs[patient], log, atol=1e-9)
+        assert_allclose(slopes[rows], weights[patient] * slope, atol=1e-8)
+
+
+@pytest.mark.parametrize("onset", [False, True])
+def test_the_labels_likelihood_stays_finite_under_the_strongest_weights(onset):
+    blocks, offsets, labels = chains(0, [3000, 5], 200, onset)
+    arguments = mixture(np.where(blocks > -np.inf, blocks.clip(-100, 100), blocks), offsets, labels)
+    assert all(np.isfinite(each).all() for each in markov.label_likelihood(*arguments))
+
+
+@few
+@given(seeds, lengths_up_to(9), st.sampled_from(["first", "last", "sum", "min", "max"]))
+def test_running_summaries_leave_blanks_aside(seed, lengths, summary):
+    rng, offsets = np.random.default_rng(seed), offsets_of(lengths)
+    values = np.where(rng.random((2, offsets[-1])) < 0.4, np.nan, rng.normal(size=offsets[-1]))
+    for column, found in zip(values, markov.running(summary, values, offsets), strict=True):
+        for rows in map(slice, offsets, offsets[1:]):
+            assert_allclose(found[rows], reference.running(summary, column[rows]))
+
+
 def test_a_state_comes_back_from_far_below_the_smallest_double():
     blocks = np.zeros((2000, 2, 2))
     blocks[:1000, :, 1], blocks[1000:, :, 1], blocks[:, 1, 0] = 5, -6, -np.inf
@@ -117,7 +151,9 @@ def test_every_instruction_set_gives_the_same_bits(simd_level):
     arguments, _ = process(1, lengths, 7)
 
     def results():
-        return markov.block_likelihoods(*arguments), *markov.posterior(*chains(2, lengths))
+        chain = chains(2, lengths)
+        fits = markov.label_likelihood(*mixture(*chain))
+        return markov.block_likelihoods(*arguments), *markov.posterior(*chain), *fits
 
     ours = results()
     _core.set_simd_level("baseline")
@@ -145,9 +181,13 @@ def test_no_patients():
     assert len(markov.best_path(*empty)) == 0
 
 
-@pytest.mark.parametrize("kernel", [markov.posterior, markov.best_path, markov.block_likelihoods])
+@pytest.mark.parametrize(
+    "kernel",
+    [markov.posterior, markov.best_path, markov.block_likelihoods, markov.label_likelihood],
+)
 def test_misshapen_arguments_are_refused(kernel):
     good = process(0, [3, 2], 2)[0] if kernel is markov.block_likelihoods else chains(0, [3, 2])
+    good = mixture(*good) if kernel is markov.label_likelihood else good
     spoilt = [(1, np.array(bad)) for bad in ([0, 6], [1, 5], [0, 5, 5], [0, 9, 5], [0, -1, 5])]
     for at, array in enumerate(good):
         spoilt += [(at, array[..., :-1]), (at, array[None]), (at, array.ravel()[0])]

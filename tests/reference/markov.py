@@ -85,3 +85,24 @@ def dense_covariance(scales, correlation, decays):
     innovations = np.kron(np.eye(rows), correlation) * np.outer(spreads, spreads)
     inverse = np.linalg.inv(recurrence)
     return inverse @ innovations @ inverse.T
+
+
+def label_likelihood(blocks, labels, shares, tilts):
+    """Return log P(labels) under a mixture of tilted chains, and its slope in each log weight."""
+    logs, slopes = [], []
+    for share, tilt in zip(shares, tilts, strict=True):
+        told, free = (
+            forward_backward(np.add(blocks, [0, tilt]).tolist(), each)
+            for each in (labels, [-1] * len(labels))
+        )
+        logs.append(math.log(share) + told[-1] - free[-1])
+        slopes.append(told[0] - free[0])
+    total = _log_sum(logs)
+    return total, np.tensordot(np.exp(np.array(logs) - total), slopes, 1)
+
+
+def running(summary, values):
+    """Return the summary of the values up to each row that are not NaN."""
+    of = {"first": lambda v: v[0], "last": lambda v: v[-1], "sum": sum, "min": min, "max": max}
+    known = ([v for v in values[: row + 1] if not math.isnan(v)] for row in range(len(values)))
+    return [of[summary](each) if each else math.nan for each in known]

@@ -17,4 +17,14 @@ def block_likelihoods(
 def posterior(
     blocks: Floats, offsets: Ints, labels: NDArray[np.int8], /
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]: ...
+def label_likelihood(
+    odds: Floats,
+    offsets: Ints,
+    labels: NDArray[np.int8],
+    weights: Floats,
+    shares: Floats,
+    tilts: Floats,
+    /,
+) -> tuple[Floats, Floats]: ...
 def best_path(blocks: Floats, offsets: Ints, labels: NDArray[np.int8], /) -> NDArray[np.int8]: ...
+def running(summary: str, values: Floats, offsets: Ints, /) -> Floats: ...

@@ -8,7 +8,7 @@ import numpy as np
 from decursus._arrays import Floats
 from decursus._core import markov
 from decursus.phenotypes import priors
-from decursus.phenotypes.crf import fit_conditional
+from decursus.phenotypes.crf import maximise_posterior
 from decursus.phenotypes.inference import Members, Posterior, infer, tilted
 from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.logistic import fit_logistic, softplus
@@ -252,14 +252,17 @@ class GaussianChain:
         evidence = self.emissions.blocks(panel, design, points)
         evidence -= evidence[:, :1, :1].copy()
         base = self.transitions.blocks(panel, design)
-        trust, tilt = fit_conditional(
-            panel,
-            lambda at: [(1.0, tilted(base + at[0] * evidence, at[1]))],
-            lambda pairs: np.array([np.vdot(pairs, evidence), pairs[:, :, 1].sum()]),
-            center=np.array([1.0, 0]),
-            spread=np.array([priors.TRUST_SPREAD, priors.TILT_SPREAD]),
-            sizes=np.ones(2),
-        )
+
+        def likelihood(at: Floats) -> tuple[float, Floats]:
+            blocks = tilted(base + at[0, 0] * evidence, at[1, 0])
+            told, free = (infer(blocks, panel.offsets, y) for y in (panel.labels, panel.no_labels))
+            surplus = np.einsum("n,nab->nab", panel.row_weights, told.pairs - free.pairs)
+            slope = np.array([[np.vdot(surplus, evidence)], [surplus[:, :, 1].sum()]])
+            return panel.weights @ (told.log_likelihood - free.log_likelihood), slope
+
+        center, spread = np.array([[[1], [0]], [[priors.TRUST_SPREAD], [priors.TILT_SPREAD]]])
+        rows = np.full((1, 1), panel.row_weights.sum())
+        trust, tilt = maximise_posterior(likelihood, center, spread, rows)[:, 0]
         return replace(self, trust=float(trust), tilt=float(tilt))
 
     def blocks(self, panel: Panel, design: Floats, points: Floats) -> Floats:

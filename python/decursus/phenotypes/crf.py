@@ -8,56 +8,44 @@ import numpy as np
 from scipy.optimize import minimize
 
 from decursus._arrays import Floats
+from decursus._core import markov
 from decursus.phenotypes import priors
-from decursus.phenotypes.inference import Members, MixturePosterior, Posterior, infer, tilted
+from decursus.phenotypes.inference import Members, tilted
 from decursus.phenotypes.inputs import Panel
 
 _INFORMATION_PER_ROW = 0.03
+# Log weights beyond this would overflow in the kernel, which multiplies their exponentials.
+_STRONGEST = 100
 # The cells of a block that each effect reaches.
 _EFFECTS = np.array([[0.0, 1, 0, 1], [0, 1, 0, 0], [0, 0, 1, 0]])
 
 
-def fit_conditional(
-    panel: Panel,
-    members_at: Callable[[Floats], Members],
-    slope_of: Callable[[Floats], Floats],
+def maximise_posterior(
+    likelihood: Callable[[Floats], tuple[float, Floats]],
     center: Floats,
     spread: Floats,
-    sizes: Floats,
+    products: Floats,
 ) -> Floats:
-    """Return the weights that maximise P(labels | data) under a normal prior.
+    """Return the likeliest weights, shape (effects, inputs), under independent normal priors.
 
-    The blocks are linear in the weights, and `slope_of` is the transpose of that map. `sizes` are
-    the mean squares of each weight's input, and only speed the search.
+    `likelihood` gives its logarithm and that one's gradient. `products` are the inputs' summed
+    products, shape (inputs, inputs): the search is quickest along axes that they make independent.
     """
-    units = 1 / np.sqrt(1 + spread**2 * sizes * _INFORMATION_PER_ROW * panel.row_weights.sum())
-    clamp = _clamping(panel)
+    information = _INFORMATION_PER_ROW * spread[:, :, None] * products * spread[:, None]
+    axes = np.linalg.inv(np.linalg.cholesky(np.eye(len(products)) + information))
+
+    def shift_at(flat: Floats) -> Floats:
+        return (flat.reshape(len(axes), 1, -1) @ axes)[:, 0]
 
     def loss(flat: Floats) -> tuple[float, Floats]:
-        shift = flat.reshape(center.shape) * units
-        members = members_at(center + spread * shift)
-        loose = [infer(blocks, panel.offsets, panel.no_labels) for _, blocks in members]
-        mixture = MixturePosterior.of(members, panel.offsets, loose, [clamp(b) for _, b in members])
-        shares = mixture.row_shares * panel.row_weights
-        surplus = np.zeros((len(panel.labels), 2, 2))
-        for share, free, clamped in zip(shares, mixture.free, mixture.clamped, strict=True):
-            surplus += np.einsum("n,nab->nab", share, free.pairs - clamped.pairs)
-        value = -panel.weights @ mixture.log_likelihood
-        slope = spread * slope_of(surplus) + shift
-        return value + np.vdot(shift, shift) / 2, (slope * units).ravel()
+        shift = shift_at(flat)
+        value, slope = likelihood(center + spread * shift)
+        slope = axes @ (shift - spread * slope)[:, :, None]
+        return np.vdot(shift, shift) / 2 - value, slope.ravel()
 
     options = {"ftol": 1e-5, "maxiter": 200}
     best = minimize(loss, np.zeros(center.size), jac=True, method="L-BFGS-B", options=options).x
-    return center + spread * units * best.reshape(center.shape)
-
-
-def _clamping(panel: Panel) -> Callable[[Floats], Posterior]:
-    """Return the inference given the labels. Whole histories leave only one path to weigh."""
-    if not panel.known.all():
-        return lambda blocks: infer(blocks, panel.offsets, panel.labels)
-    path = infer(np.zeros((len(panel.labels), 2, 2)), panel.offsets, panel.labels)
-    cells, starts = np.flatnonzero(path.pairs > 0.5), panel.offsets[:-1]
-    return lambda blocks: path._replace(log_likelihood=np.add.reduceat(blocks.take(cells), starts))
+    return center + spread * shift_at(best)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +72,20 @@ class CRF:
         center[0] = priors.CRF_CONSTANT
         if like:
             center, spread = like.weights, priors.ANCHOR_LEEWAY * spread
-        weights = fit_conditional(
-            panel,
-            lambda at: _as_members(at.T @ inputs.T, onset),
-            lambda pairs: inputs.T @ pairs.reshape(-1, 4) @ _EFFECTS.T,
-            center,
-            spread,
-            (inputs**2).mean(axis=0)[:, None],
-        )
-        return cls(weights, onset)
+        shares, tilts = np.array(priors.FRAILTIES).T
+
+        def likelihood(weights: Floats) -> tuple[float, Floats]:
+            odds = inputs @ (weights.T @ _EFFECTS)
+            np.exp(odds.clip(-_STRONGEST, _STRONGEST, out=odds), out=odds)
+            if onset:
+                odds[:, 2] = 0
+            logs, slopes = markov.label_likelihood(
+                odds.reshape(-1, 2, 2), panel.offsets, panel.labels, panel.weights, shares, tilts
+            )
+            return panel.weights @ logs, _EFFECTS @ (inputs.T @ slopes.reshape(-1, 4)).T
+
+        products = (inputs.T * panel.row_weights) @ inputs
+        return cls(maximise_posterior(likelihood, center.T, spread.T, products).T.copy(), onset)
 
     def members(self, panel: Panel, design: Floats, points: Floats) -> Members:
         """Return each frailty's share and its blocks of log weights, shape (rows, 2, 2)."""
@@ -100,15 +93,11 @@ class CRF:
         effects = np.zeros((3, len(points)))
         for column, weights in zip(_inputs(panel, design, points).T, self.weights, strict=True):
             effects += weights[:, None] * column
-        return _as_members(effects, self.onset)
-
-
-def _as_members(effects: Floats, onset: bool) -> Members:
-    being, entering, leaving = effects
-    blocks = np.zeros((len(being), 2, 2))
-    blocks[:, 0, 1], blocks[:, 1, 1] = being + entering, being
-    blocks[:, 1, 0] = -np.inf if onset else leaving
-    return [(share, tilted(blocks, tilt)) for share, tilt in priors.FRAILTIES]
+        being, entering, leaving = effects
+        blocks = np.zeros((len(being), 2, 2))
+        blocks[:, 0, 1], blocks[:, 1, 1] = being + entering, being
+        blocks[:, 1, 0] = -np.inf if self.onset else leaving
+        return [(share, tilted(blocks, tilt)) for share, tilt in priors.FRAILTIES]
 
 
 def _inputs(panel: Panel, design: Floats, points: Floats) -> Floats:

@@ -75,12 +75,12 @@ class DefaultMethod:
         """Return the model, and the labelled rows' scores that its chains were fitted to."""
         background = self.background
         design = background.covariates.design(labelled)
-        score = self._score(labelled, design)
+        score, field = self._score(labelled, design)
         projection = np.column_stack([score.weights, *(self.anchored or ())[:1]])
         center = background.means @ projection
         points = labelled.values @ projection - center
         points[:, 0] = score.held_out
-        field, gaussian = self.fit_chains(labelled, design, points)
+        gaussian = self._gaussian(labelled, design, points)
         alpha, trust = self._blend(labelled, design, points)
         model = PhenotypeModel(
             background.features,
@@ -112,11 +112,15 @@ class DefaultMethod:
         self, labelled: Panel, design: Floats, points: Floats
     ) -> tuple[CRF, GaussianChain]:
         """Fit both chains to the labelled patients' first score."""
+        field = CRF.fit(labelled, design, points, self.background.onset)
+        return field, self._gaussian(labelled, design, points)
+
+    def _gaussian(self, labelled: Panel, design: Floats, points: Floats) -> GaussianChain:
         onset, points = self.background.onset, points[:, :1]
         gaussian = GaussianChain.fit(labelled, design, points, onset, priors.TREND_PRECISION)
-        gaussian = gaussian.damped(1.0 if self.r is None else self.r)
-        field = CRF.fit(labelled, design, points, onset)
-        return field, gaussian.calibrated(labelled, design, points)
+        return gaussian.damped(1.0 if self.r is None else self.r).calibrated(
+            labelled, design, points
+        )
 
     def _adapted(self, labelled: Panel, design: Floats, points: Floats) -> CRF | None:
         """Return the anchor's chain, moved towards the labels."""
@@ -124,8 +128,8 @@ class DefaultMethod:
             return None
         return CRF.fit(labelled, design, points[:, 1:], self.background.onset, self.anchored[1])
 
-    def _score(self, labelled: Panel, design: Floats) -> _Score:
-        """Fit the linear score, and add the flexible one if a chain does better with it.
+    def _score(self, labelled: Panel, design: Floats) -> tuple[_Score, CRF]:
+        """Fit the linear score and its CRF. Add the flexible score if that does better with it.
 
         Where labels leave an onset open, a first fit dates it for the others.
         """
@@ -134,22 +138,23 @@ class DefaultMethod:
         def linear(shares: Floats) -> _Score:
             return _Score(*self.scorer.fit(labelled, evened(labelled, shares)))
 
-        def posterior(score: _Score) -> MixturePosterior:
-            points = _separated(labelled, shares, score.held_out)[:, None]
-            members = CRF.fit(labelled, design, points, onset).members(labelled, design, points)
-            return MixturePosterior.infer(members, labelled, labelled.labels)
+        def read(score: _Score) -> tuple[_Score, CRF, MixturePosterior]:
+            score = replace(score, held_out=_separated(labelled, shares, score.held_out))
+            field = CRF.fit(labelled, design, points := score.held_out[:, None], onset)
+            members = field.members(labelled, design, points)
+            return score, field, MixturePosterior.infer(members, labelled, labelled.labels)
 
         score = linear(shares := state_shares(labelled, design, onset))
         if onset and not labelled.known.all():
-            cases = posterior(score).probability
+            cases = read(score)[2].probability
             score = linear(shares := np.stack([1 - cases, cases]) * labelled.row_weights)
+        plain = read(score)
         if both := self._with_flexible(labelled, evened(labelled, shares), score):
-            if self.silver:
-                return both
-            gain = posterior(both).log_likelihood - posterior(score).log_likelihood
-            if labelled.weights @ gain + self._prior(priors.FLEXIBLE_LOG_ODDS) > 0:
-                score = both
-        return replace(score, held_out=_separated(labelled, shares, score.held_out))
+            curved = read(both)
+            gain = labelled.weights @ (curved[2].log_likelihood - plain[2].log_likelihood)
+            if self.silver or gain + self._prior(priors.FLEXIBLE_LOG_ODDS) > 0:
+                return curved[:2]
+        return plain[:2]
 
     def _with_flexible(self, labelled: Panel, shares: Floats, linear: _Score) -> _Score | None:
         """Return the stack of the linear score and the flexible ones, with a variance of 1."""

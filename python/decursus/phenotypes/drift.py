@@ -12,11 +12,12 @@ from scipy import sparse
 
 from decursus._arrays import Floats, owners
 from decursus._privacy import SMALLEST_SHOWN, is_small
+from decursus._wording import listed
 from decursus.data.periods import Periods
 from decursus.data.values import STORED_ZERO, type_columns
 from decursus.errors import InputError
 from decursus.phenotypes.features import Features
-from decursus.phenotypes.inputs import cut_by_rows, some_of
+from decursus.phenotypes.inputs import cut_by_rows
 
 SUMMARIES = ("cohort", "patients", "recorded", "level", "spread")
 # A difference must pass this many standard errors, which chance does once in 100,000 features.
@@ -39,24 +40,26 @@ class DriftError(InputError):
 def feature_sums(periods: Periods, features: Features) -> pd.DataFrame:
     """Return, for each of a model's features, sums over patients that add up over partitions."""
     blocks = (np.arange(b.start, b.stop) for b in cut_by_rows(periods.lengths, _ROWS_PER_BLOCK))
-    sums = sum(_sums(features.cleaned(periods.take(block)).with_counts(())) for block in blocks)
+    sums = sum(_sums(features.cleaned(periods.take(block))) for block in blocks)
     names = pd.Index(features.names, name="feature")
-    table = pd.DataFrame(np.transpose(sums), names, ["patients", "recorded", "level", "square"])
     # A column that the table lacks has a warning of its own.
-    return table.assign(cohort=len(periods) * ~names.isin(features.absent_from(periods)))
+    cohort = len(periods) * ~names.isin(features.absent_from(periods))
+    return pd.DataFrame(np.vstack([cohort, sums]).T, names)
 
 
 def _sums(periods: Periods) -> Floats:
     """Return the sums of 1, share of periods, level and its square: shape (4, features)."""
-    values = periods.values.astype(np.float64)
-    np.nan_to_num(values.data, copy=False)
-    values.data[values.data == STORED_ZERO] = 0
+    values = periods.values
+    values.data[np.isnan(values.data) | (values.data == STORED_ZERO)] = 0
     values.eliminate_zeros()
-    rows = len(periods.periods)
-    by_patient = sparse.csr_array((np.ones(rows), np.arange(rows), periods.offsets))
+    logged = pd.Index(periods.features).isin(periods.rules.counts).take(values.indices)
+    levels = np.log(abs(np.expm1(values.data, out=values.data, where=logged)))
     # One product gives both the number of values and the sum of their logarithms.
-    cells = 1 + 1j * np.log(abs(values.data)), values.indices, values.indptr
-    totals = by_patient @ sparse.csr_array(cells, values.shape)
+    cells = np.ones(len(levels), np.complex128)
+    cells.imag = levels
+    parts = cells, values.indices, values.indptr[periods.offsets]
+    by_patient = sparse.csr_array(parts, (len(periods), values.shape[1]))
+    totals = sparse.eye_array(len(periods), format="csr") @ by_patient
     times, level = totals.data.real, totals.data.imag / totals.data.real
     share = times / periods.lengths[owners(totals.indptr)]
     terms = None, share, level, level**2
@@ -65,29 +68,29 @@ def _sums(periods: Periods) -> Floats:
 
 def summarise_features(parts: Iterable[pd.DataFrame | None]) -> pd.DataFrame:
     """Return the means from `feature_sums`. They are blank where 1 to 4 patients have a feature."""
-    sums = pd.concat(list(parts)).groupby(level=0, sort=False).sum()
-    patients = sums["patients"].where(sums["patients"] >= SMALLEST_SHOWN)
-    level, recorded = sums["level"] / patients, sums["recorded"] / sums["cohort"]
-    columns = {
+    tables = [part for part in parts if part is not None]
+    cohort, patients, shares, levels, squares = np.sum([t.to_numpy() for t in tables], axis=0).T
+    shown = np.where(patients >= SMALLEST_SHOWN, patients, np.nan)
+    recorded = np.where(is_small(patients), np.nan, shares) / np.where(cohort, cohort, np.nan)
+    columns = (
         # Rounded, so that no count tells of the 1 to 4 patients who may lack a feature.
-        "cohort": sums["cohort"] // SMALLEST_SHOWN * SMALLEST_SHOWN,
-        "patients": sums["patients"] // SMALLEST_SHOWN * SMALLEST_SHOWN,
-        "recorded": recorded.mask(is_small(sums["patients"])).map(_two_digits),
-        "level": level,
-        "spread": np.sqrt((sums["square"] / patients - level**2).clip(0)),
-    }
-    return pd.DataFrame(columns)[list(SUMMARIES)].astype(np.float64)
+        cohort // SMALLEST_SHOWN * SMALLEST_SHOWN,
+        patients // SMALLEST_SHOWN * SMALLEST_SHOWN,
+        [float(f"{share:.2g}") for share in recorded.tolist()],
+        levels / shown,
+        np.sqrt((squares / shown - (levels / shown) ** 2).clip(0)),
+    )
+    return pd.DataFrame(np.column_stack(columns), tables[0].index, list(SUMMARIES))
 
 
-def _two_digits(share: float) -> float:
-    return float(f"{share:.2g}")
-
-
+@np.errstate(divide="ignore", invalid="ignore")
 def drift_table(
-    old: pd.DataFrame, new: pd.DataFrame, importance: "pd.Series[float]", counts: Sequence[str]
+    at_fit: pd.DataFrame, now: pd.DataFrame, importance: "pd.Series[float]", counts: Sequence[str]
 ) -> pd.DataFrame:
     """Compare two results of `summarise_features`, and return the table of `SAMGEP.drift`."""
-    small_counts = old.index.isin(counts) & (old["level"] < np.log(_SMALL_COUNT))
+    names = at_fit.index
+    old, new = (dict(zip(SUMMARIES, each.to_numpy().T, strict=True)) for each in (at_fit, now))
+    small_counts = names.isin(counts) & (old["level"] < np.log(_SMALL_COUNT))
     spread = old["spread"].clip(np.where(small_counts, _LEAST_SPREAD_OF_COUNTS, _LEAST_SPREAD))
     change = new["level"] - old["level"]
     noise = np.maximum(spread, new["spread"]) * np.sqrt(1 / old["patients"] + 1 / new["patients"])
@@ -99,17 +102,18 @@ def drift_table(
     chance = _SURE * np.sqrt(1 / old["cohort"] + 1 / new["cohort"])
     shifted |= angle > np.maximum(_NOTABLE, chance)
     expected = old["patients"] / old["cohort"] * new["cohort"]
-    weight = abs(importance).reindex(old.index, fill_value=0)
     at_most = new["patients"] + (SMALLEST_SHOWN - 1) * (new["recorded"] != 0)
     vanished = (expected >= _EXPECTED) & (at_most <= _REMAINING * expected)
-    of_type = weight.groupby(type_columns(list(old.index))[0]).transform("sum")
-    vanished &= of_type >= _LEAST_IMPORTANCE * weight.sum()
+    if vanished.any():
+        weight = abs(importance.reindex(names, fill_value=0).to_numpy())
+        types = type_columns(list(names))[0]
+        vanished &= np.bincount(types, weight)[types] >= _LEAST_IMPORTANCE * weight.sum()
     # A yes or no that is now written as 1 and 2.
     renumbered = (
         (old["spread"] < 1e-6) & (new["recorded"] == 1) & (angle > chance) & (change > 0.05)
     )
     findings = {"units": units & shifted, "coding": vanished | renumbered, "shifted": shifted}
-    columns: dict[str, Floats | pd.Series[float]] = {
+    columns = {
         "recorded_at_fit": old["recorded"],
         "recorded_now": new["recorded"],
         "typical_at_fit": np.exp(old["level"]),
@@ -117,13 +121,14 @@ def drift_table(
         "shift": change / spread,
         "finding": np.select(list(findings.values()), list(findings), "none"),
     }
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, names)
 
 
 def check_drift(drift: pd.DataFrame) -> None:
     """Refuse new data in which a feature has another unit or coding."""
-    if (found := drift[drift["finding"].isin(list(_CAUSES))]).empty:
+    if not (refused := drift["finding"].isin(list(_CAUSES))).any():
         return
+    found = drift[refused]
     row = found.iloc[0]
     change = (
         f"is typically {row['typical_now']:.3g} here, and was {row['typical_at_fit']:.3g}"
@@ -131,7 +136,7 @@ def check_drift(drift: pd.DataFrame) -> None:
         else f"is recorded in {np.nan_to_num(row['recorded_now']):.0%} of periods here, and was in "
         f"{row['recorded_at_fit']:.0%}"
     )
-    others = f" Check {some_of(found.index[1:])} too." if len(found) > 1 else ""
+    others = f" Check {listed(found.index[1:], quoted=True)} too." if len(found) > 1 else ""
     raise DriftError(
         f"The feature {found.index[0]!r} {change} at the fit, which points to "
         f"{_CAUSES[row['finding']]}.{others} Convert the data or, if the difference is real, give "

@@ -5,8 +5,9 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from decursus._arrays import Floats, Ints
+from decursus._wording import listed
 from decursus.errors import InputError
-from decursus.phenotypes.inputs import Panel, some_of
+from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.training import Background
 
 # Only the commonest features serve as context, which bounds every square matrix.
@@ -23,18 +24,20 @@ def match_embeddings(embeddings: pd.DataFrame, names: tuple[str, ...]) -> Floats
         embeddings = embeddings.T
     embeddings = embeddings[embeddings.index.isin(names)]
     if len(twice := embeddings.index[embeddings.index.duplicated()].unique()):
-        raise InputError(f"The embeddings have several rows for {some_of(twice)}. Keep one each.")
+        names_twice = listed(twice, quoted=True)
+        raise InputError(f"The embeddings have several rows for {names_twice}. Keep one each.")
     if embeddings.empty:
         raise InputError(
-            f"The embeddings have none of the features ({some_of(names)}). "
+            f"The embeddings have none of the features ({listed(names, quoted=True)}). "
             "Name them as the data does, or give no embeddings and have them learned."
         )
     numbers = embeddings.apply(pd.to_numeric, errors="coerce")
     vectors = numbers.reindex(list(names), fill_value=0).to_numpy(np.float64)
     if (bad := ~np.isfinite(vectors).all(axis=1)).any():
         raise InputError(
-            f"The embedding of {some_of(np.array(names)[bad])} has a blank or a value that is not "
-            "a number. Keep the feature names in the index, and only numbers in the columns."
+            f"The embedding of {listed(np.array(names)[bad], quoted=True)} has a blank or a "
+            "value that is not a number. Keep the feature names in the index, and only numbers "
+            "in the columns."
         )
     if not vectors.any():
         raise InputError(

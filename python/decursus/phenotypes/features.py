@@ -11,11 +11,12 @@ from scipy import sparse
 
 from decursus._arrays import Bools, Floats, Ints, owners
 from decursus._privacy import SMALLEST_SHOWN
+from decursus._wording import listed
 from decursus.data.notes import Note, counted
 from decursus.data.periods import PeriodRules, Periods, find_counts, recorded_per_period
 from decursus.data.values import Placeholders, predictor_columns, type_columns
 from decursus.errors import InputError
-from decursus.phenotypes.inputs import Panel, some_of
+from decursus.phenotypes.inputs import Panel
 
 SPARSE = 0.75
 """A feature is sparse if fewer than this share of its values are other than 0."""
@@ -136,18 +137,19 @@ class Features:
         absent = self.absent_from(periods)
         if ours.predictors and set(ours.predictors) <= set(absent):
             raise InputError(
-                f"The model uses the predictors {some_of(predictor_columns(ours.predictors))}. "
+                "The model uses the predictors "
+                f"{listed(predictor_columns(ours.predictors), quoted=True)}. "
                 "Give their table with --covariates (periods.with_predictors in Python)."
             )
         if len(absent) == len(self.names):
             raise InputError(
-                f"The data has none of the model's features ({some_of(self.names)}). "
+                f"The data has none of the model's features ({listed(self.names, quoted=True)}). "
                 "Name its columns or events as they were named for the fit."
             )
         if absent:
             warnings.warn(
                 f"The data lacks {len(absent)} of the model's {len(self.names)} features "
-                f"({some_of(absent)}). They count as 0 in every period.",
+                f"({listed(absent, quoted=True)}). They count as 0 in every period.",
                 stacklevel=6,
             )
         if not (ours.features and theirs.features):
@@ -207,21 +209,22 @@ class Features:
         If any feature has a knee, the columns are all features flattened and then all as they are.
         The values of events are taken about their mean, so that the columns stay sparse.
         """
-        values = periods.values.copy()
+        values = recorded = periods.values
         missing = np.flatnonzero(np.isnan(values.data))
-        values.data[missing] = self.fills[values.indices[missing]]
-        if self.rules.values:
-            values.data -= (self.fills * self.results)[values.indices]
-        if not values.data.all():
+        if len(missing) or self.rules.values or not values.data.all():
+            values = values.copy()
+            values.data[missing] = self.fills[values.indices[missing]]
+            values.data -= (self.fills * self.results).take(values.indices)
             values.eliminate_zeros()
         if self.knees.any():
-            knees = self.knees[values.indices]
-            bent = np.log1p(abs(values.data) / np.where(knees > 0, knees, 1)) * knees
-            flattened = values.copy()
-            flattened.data = np.where(knees > 0, np.copysign(bent, values.data), values.data)
+            knees = np.where(self.knees > 0, self.knees, 1).take(values.indices)
+            bent = np.copysign(np.log1p(abs(values.data) / knees) * knees, values.data)
+            if not self.knees.all():
+                bent = np.where((self.knees > 0).take(values.indices), bent, values.data)
+            flattened = sparse.csr_array((bent, values.indices, values.indptr), values.shape)
             values = sparse.hstack([flattened, values], format="csr")
         rows = periods.offsets, periods.periods, periods.labels
-        return Panel(values, *rows, periods.utilization, np.ones(len(periods)), periods.values)
+        return Panel(values, *rows, periods.utilization, np.ones(len(periods)), recorded)
 
     @cached_property
     def logged(self) -> Bools:
@@ -233,17 +236,18 @@ class Features:
         return {name: column for column, name in enumerate(self.names)}
 
     def _selected(self, periods: Periods) -> Periods:
-        values = periods.values.astype(np.float64)
+        values = periods.values
+        data, columns = values.data.astype(np.float64), values.indices.copy()
         if periods.features != self.names:
             ours = [self._columns.get(name, -1) for name in periods.features]
-            columns = np.array(ours, values.indices.dtype)[values.indices]
-            values.data[columns < 0] = 0
-            parts = values.data, columns.clip(0), values.indptr
-            values = sparse.csr_array(parts, (values.shape[0], len(self.names)))
+            columns = np.array(ours, columns.dtype).take(columns)
+            unknown = np.flatnonzero(columns < 0)
+            data[unknown] = columns[unknown] = 0
+        shape = values.shape[0], len(self.names)
+        values = sparse.csr_array((data, columns, values.indptr.copy()), shape)
+        if self.rules.values or periods.features != self.names:
             values.eliminate_zeros()
         values.sort_indices()
-        if self.rules.values:
-            values.eliminate_zeros()
         periods = replace(periods, values=values, features=self.names)
         if (
             self.rules.features

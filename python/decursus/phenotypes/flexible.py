@@ -5,18 +5,18 @@ ahead. Its values fall into `LEVELS` levels, on a grid that follows from their m
 alone, so a curve is a row of a table and no threshold is any patient's value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit, softmax
 
 from decursus._arrays import Bools, Floats, Ints
+from decursus._core import markov
 from decursus._privacy import SMALLEST_SHOWN
 from decursus._stats import from_then_on
 from decursus.data.values import is_extreme
@@ -42,21 +42,22 @@ _BEST_PER_TEST = 4
 _NEGLIGIBLE = 0.005
 
 
-def summaries(panel: Panel, features: Ints, kinds: Sequence[str], results: Bools) -> Floats:
-    """Return each kind of summary of the feature beside it: shape (rows, kinds), NaN if unknown.
+def summaries(
+    panel: Panel, features: Ints, kinds: Sequence[str], results: Bools
+) -> Iterator[tuple[Ints, Floats]]:
+    """Yield the views of each kind, and their values: shape (rows, views), NaN if unknown.
 
-    `results` says of all features whether an empty cell is missing.
+    A view is one of `features` with the kind beside it. `results` says of all features whether an
+    empty cell is missing.
     """
     assert panel.recorded is not None
-    found = np.empty((len(panel.periods), len(features)), order="F")
     columns, sources = np.unique(features, return_inverse=True)
     now = panel.recorded[:, columns].toarray(order="F")
     now[(now == 0) & results[columns]] = np.nan
     history = _History(now, panel)
-    for kind in set(kinds):
-        wanted = np.flatnonzero(np.array(kinds) == kind)
-        found[:, wanted] = getattr(history, kind)[:, sources[wanted]]
-    return found
+    for kind in dict.fromkeys(kinds):
+        views = np.flatnonzero(np.array(kinds) == kind)
+        yield views, getattr(history, kind).T[sources[views]].T
 
 
 class _History:
@@ -72,21 +73,19 @@ class _History:
     @cached_property
     def carried(self) -> Floats:
         """The last known value."""
-        return self.now if self.measured.all() else self._by_patient(self.now, "ffill")
+        return self._by_patient(self.now, "last")
 
     @property
     def mean(self) -> Floats:
-        counts = self._by_patient(self.measured, "cumsum")
-        totals = self._by_patient(np.nan_to_num(self.now), "cumsum")
-        return totals / np.where(counts, counts, np.nan)
+        return self._by_patient(self.now, "sum") / self._by_patient(self.measured, "sum")
 
     @cached_property
     def lowest(self) -> Floats:
-        return self._by_patient(self.carried, "cummin")
+        return self._by_patient(self.carried, "min")
 
     @cached_property
     def highest(self) -> Floats:
-        return self._by_patient(self.carried, "cummax")
+        return self._by_patient(self.carried, "max")
 
     @property
     def change(self) -> Floats:
@@ -105,11 +104,21 @@ class _History:
     def recency(self) -> Floats:
         """1 / the periods since a code last occurred, counting that one. 0 before the first."""
         time = self._panel.time[:, None]
-        return 1 / (1 + time - self._by_patient(np.where(self.now > 0, time, -np.inf), "cummax"))
+        return 1 / (1 + time - self._by_patient(np.where(self.now > 0, time, -np.inf), "max"))
 
-    def _by_patient(self, values: Floats, method: Any) -> Floats:
-        groups = pd.DataFrame(values, copy=False).groupby(self._panel.owners, sort=False)
-        return np.asarray(groups.transform(method))
+    def _by_patient(self, values: Floats, summary: str) -> Floats:
+        return markov.running(summary, values.T, self._panel.offsets).T
+
+
+def _levels(values: Floats, centers: Floats, scales: Floats) -> Levels:
+    """Return each value's level. They lie closest at the centre, which is also a blank's."""
+    with np.errstate(over="ignore"):
+        warped = np.divide(values - centers, scales, out=np.empty_like(values, np.float32))
+    np.arcsinh(warped, out=warped)
+    warped *= _LEVELS_PER_UNIT
+    np.putmask(warped.T, np.isnan(warped).T, 0)
+    warped += LEVELS / 2
+    return warped.clip(0, LEVELS - 1, out=warped).astype(np.uint8)
 
 
 def fit_steps(
@@ -193,17 +202,12 @@ class FlexibleScore:
 
     def __call__(self, panel: Panel, features: Features) -> Floats:
         """Return each row's score."""
-        values = summaries(panel, self.features, self.kinds, features.results)
-        score = np.zeros(len(values))
-        for curve, levels in zip(self.curves, self.levels(values).T, strict=True):
-            score += curve.take(levels)
+        score = np.zeros(len(panel.periods))
+        for views, values in summaries(panel, self.features, self.kinds, features.results):
+            levels = _levels(values, self.centers[views], self.scales[views])
+            for curve, own in zip(self.curves[views], levels.T, strict=True):
+                score += curve.take(own)
         return score
-
-    def levels(self, values: Floats) -> Levels:
-        """Return each value's level. They lie closest at the centre, which is also a blank's."""
-        warped = np.arcsinh((values - self.centers) / self.scales)
-        warped[np.isnan(warped)] = 0
-        return (warped * _LEVELS_PER_UNIT + LEVELS / 2).clip(0, LEVELS - 1).astype(np.uint8)
 
     def take(self, views: Ints) -> Self:
         """Return the score of these views alone."""
@@ -292,7 +296,9 @@ def _views(
     columns = np.append(measurements.repeat(len(OF_MEASUREMENTS)), codes.repeat(len(OF_CODES)))
     kinds = OF_MEASUREMENTS * len(measurements) + OF_CODES * len(codes)
 
-    values = summaries(labelled, columns, kinds, features.results)
+    values = np.empty((len(labelled.periods), len(kinds)), order="F")
+    for some, found in summaries(labelled, columns, kinds, features.results):
+        values[:, some] = found
     known = np.sum(~np.isnan(values), axis=0).clip(1)
     centers = np.nansum(values, axis=0) / known
     scales = np.nansum(abs(values - centers), axis=0) / known
@@ -300,11 +306,8 @@ def _views(
     flat = np.zeros((len(kinds), LEVELS))
     views = FlexibleScore(columns, kinds, centers, scales, flat, np.zeros(len(patients)))
 
-    levels, starts, fifth = (
-        views.levels(values),
-        labelled.offsets[:-1],
-        min(SMALLEST_SHOWN, len(labelled)),
-    )
+    levels = _levels(values, centers, scales)
+    starts, fifth = labelled.offsets[:-1], min(SMALLEST_SHOWN, len(labelled))
     low = np.sort(np.minimum.reduceat(levels, starts), axis=0)[fifth - 1]
     high = np.sort(np.maximum.reduceat(levels, starts), axis=0)[-fifth]
     # Many views are alike, such as all those of a patient's sex.

@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 from decursus._arrays import Floats, Ints, offsets_of, owners
+from decursus._core import markov
 from decursus.phenotypes.ar1_hmm import GaussianChain
 from decursus.phenotypes.crf import CRF
 from decursus.phenotypes.inputs import Panel
@@ -89,10 +89,10 @@ def _history(panel: Panel, score: Floats) -> Floats:
     first = panel.gaps == 0
     before = np.where(first, score, np.roll(score, 1))
     earlier = np.where(first, score, np.roll(before, 1))
-    by_patient = pd.DataFrame({"now": score, "two": (score + before) / 2}).groupby(panel.owners)
     seen = np.arange(len(score)) - panel.offsets[panel.owners] + 1
-    mean = by_patient["now"].cumsum().to_numpy() / seen
-    columns = [score, softplus(2 * score) / 2, before, earlier, mean, *by_patient.cummax().T.values]
+    mean = markov.running("sum", score[None], panel.offsets)[0] / seen
+    highest = markov.running("max", np.stack([score, (score + before) / 2]), panel.offsets)
+    columns = [score, softplus(2 * score) / 2, before, earlier, mean, *highest]
     return np.column_stack([*columns, first, np.log(panel.time), np.log(panel.time) * mean / 2])
 
 

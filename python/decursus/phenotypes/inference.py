@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Floats, Ints, take_runs
 from decursus._core import markov
 from decursus.data.periods import UNLABELLED
 from decursus.phenotypes.inputs import Panel, States
@@ -53,24 +53,28 @@ def recalibrated(members: Members, panel: Panel, change: Floats) -> Members:
     return [(share, blocks * np.exp(growth) + added) for share, blocks in members]
 
 
-def most_likely_path(pairs: Floats, offsets: Ints) -> States:
-    """Return the likeliest history of the chain that has these pair posteriors."""
+def next_state(pairs: Floats) -> Floats:
+    """Return P(state | previous state) from pair posteriors, in their shape."""
     # NumPy is slow along an axis of 2.
     cells = pairs.reshape(-1)
     leaving = cells[0::2] + cells[1::2]
     leaving[leaving == 0] = 1
-    steps = (cells / leaving.repeat(2)).reshape(pairs.shape)
+    return (cells / leaving.repeat(2)).reshape(pairs.shape)
+
+
+def most_likely_path(pairs: Floats, offsets: Ints) -> States:
+    """Return the likeliest history of the chain that has these pair posteriors."""
     with np.errstate(divide="ignore"):
-        return markov.best_path(np.log(steps), offsets, np.full(len(pairs), -1, np.int8))
+        steps = np.log(next_state(pairs))
+    return markov.best_path(steps, offsets, np.full(len(pairs), UNLABELLED, np.int8))
 
 
 @dataclass(frozen=True, eq=False)
 class MixturePosterior:
-    """The posterior of each chain, without the labels and with them, and of the whole."""
+    """The posterior of each chain given the labels, and of the whole."""
 
     offsets: Ints
-    free: list[Posterior]
-    clamped: list[Posterior]
+    chains: list[Posterior]
     shares: Floats
     """Chains x patients. Labels move a patient's shares towards the chains that expected them."""
     log_likelihood: Floats
@@ -78,40 +82,38 @@ class MixturePosterior:
 
     @classmethod
     def infer(cls, members: Members, panel: Panel, labels: States) -> Self:
-        free = clamped = [infer(blocks, panel.offsets, panel.no_labels) for _, blocks in members]
-        if (labels != UNLABELLED).any():
-            clamped = [infer(blocks, panel.offsets, labels) for _, blocks in members]
-        return cls.of(members, panel.offsets, free, clamped)
-
-    @classmethod
-    def of(
-        cls, members: Members, offsets: Ints, free: list[Posterior], clamped: list[Posterior]
-    ) -> Self:
-        logs = np.array(
-            [c.log_likelihood - f.log_likelihood for f, c in zip(free, clamped, strict=True)]
-        )
+        chains = [infer(blocks, panel.offsets, panel.no_labels) for _, blocks in members]
+        logs = np.zeros((len(members), len(panel)))
+        # Only the labelled patients need a second pass.
+        if len(told := np.unique(panel.owners[labels != UNLABELLED])):
+            rows, offsets = take_runs(panel.offsets, told)
+            for own, chain, (_, blocks) in zip(logs, chains, members, strict=True):
+                *by_row, likelihood = infer(blocks.take(rows, axis=0), offsets, labels[rows])
+                own[told] = likelihood - chain.log_likelihood[told]
+                for whole, part in zip(chain[:-1], by_row, strict=True):
+                    whole[rows] = part
         logs += np.log([[share] for share, _ in members])
         top = logs.max(axis=0)
         odds = np.exp(logs - top)
         total = sum(odds)
-        return cls(offsets, free, clamped, odds / total, top + np.log(total))
+        return cls(panel.offsets, chains, odds / total, top + np.log(total))
 
     @cached_property
     def probability(self) -> Floats:
-        return self._mixed([chain.probability for chain in self.clamped])
+        return self._mixed([chain.probability for chain in self.chains])
 
     @cached_property
     def cumulative_probability(self) -> Floats:
-        return self._mixed([chain.cumulative_probability for chain in self.clamped])
+        return self._mixed([chain.cumulative_probability for chain in self.chains])
 
     @cached_property
     def expected_episodes(self) -> Floats:
-        return self._mixed([chain.expected_episodes for chain in self.clamped])
+        return self._mixed([chain.expected_episodes for chain in self.chains])
 
     @cached_property
     def pairs(self) -> Floats:
-        pairs = np.zeros_like(self.clamped[0].pairs)
-        for share, chain in zip(self.row_shares, self.clamped, strict=True):
+        pairs = np.zeros_like(self.chains[0].pairs)
+        for share, chain in zip(self.row_shares, self.chains, strict=True):
             pairs += np.einsum("n,nab->nab", share, chain.pairs)
         return pairs
 

@@ -1,9 +1,9 @@
 """Periods as the models see them: no ids and no missing values."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -13,14 +13,7 @@ from scipy import sparse
 from decursus._arrays import Bools, Floats, Ints, owners, take_runs
 from decursus.data.periods import UNLABELLED
 
-_SHOWN = 5
 States = NDArray[np.int8]
-
-
-def some_of(names: Collection[object]) -> str:
-    """Return the first few names in quotes, and how many more there are."""
-    shown = ", ".join(f"'{name}'" for name in islice(names, _SHOWN))
-    return f"{shown} and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else shown
 
 
 @dataclass(frozen=True, eq=False)

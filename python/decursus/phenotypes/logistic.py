@@ -66,6 +66,7 @@ def fit_ridge(
     own = np.broadcast_to(spreads, (len(means), folds))[seen]
     columns, centers = values[:, seen], means[seen]
     transposed = columns.T
+    # The intercept is the last of these: NumPy is slow to add or sum along the short axis of folds.
     shared = np.column_stack(
         [values @ factors - means @ factors, np.full(len(hits), _INTERCEPT_SPREAD)]
     )
@@ -79,14 +80,20 @@ def fit_ridge(
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         at = flat.reshape(units.shape) * units
-        coefficients = own * at[: len(seen)]
-        odds = columns @ coefficients + shared @ at[len(seen) :] + (base - centers @ coefficients)
-        against = np.exp(-odds.clip(-50, None))
-        errors = trials / (1 + against) - hits
-        value = np.vdot(trials, np.log1p(against) + odds.clip(-50, None)) - np.vdot(hits, odds)
-        slope = own * (transposed @ errors - np.outer(centers, errors.sum(axis=0)))
-        slope = np.vstack([slope, shared.T @ errors]) + at
-        return value + np.vdot(at, at) / 2, (slope * units).ravel()
+        coefficients, terms = own * at[: len(seen)], at[len(seen) :].copy()
+        terms[-1] += (base - centers @ coefficients) / _INTERCEPT_SPREAD
+        logits = columns @ coefficients
+        logits += shared @ terms
+        value = np.vdot(at, at) / 2 - np.vdot(hits, np.minimum(logits, 500, out=logits))
+        odds = np.exp(logits, out=logits)
+        total = odds + 1
+        errors = np.divide(odds, total, out=odds)
+        value += np.vdot(trials, np.log(total, out=total))
+        errors *= trials
+        errors -= hits
+        along = shared.T @ errors
+        slope = own * (transposed @ errors - np.outer(centers, along[-1] / _INTERCEPT_SPREAD))
+        return value, ((np.vstack([slope, along]) + at) * units).ravel()
 
     options = {"ftol": 1e-5, "maxiter": 100, "maxcor": 5}
     best = minimize(loss, np.zeros(units.size), jac=True, method="L-BFGS-B", options=options).x

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import Bounds, minimize
 
 from decursus._arrays import Floats, Ints
 from decursus.phenotypes.ar1_hmm import GaussianChain, state_shares
@@ -24,6 +23,8 @@ _CELLS_PER_BLOCK = 1_000_000
 _RIDGE = 0.1
 # In anchors' worth of variation. With fewer rows than features, D grows without end.
 _LARGEST_WEIGHT = 100
+# The ascent may dip for a few steps, and stops when those gain under this share.
+_MOST_STEPS, _MEMORY, _TOLERANCE = 50, 4, 1e-4
 _FOLDS = 5
 _DAMPINGS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _ALPHAS = tuple(np.linspace(0, 1, 11))
@@ -81,44 +82,43 @@ class Criterion:
 
     def __call__(self, weights: Floats) -> tuple[float, Floats]:
         """Return D and its gradient."""
-        projection = weights[:, None] * self.vectors
-        spread = self.covariance @ projection
-        gap = self.difference @ projection
-        direction = np.linalg.solve(projection.T @ spread + self.ridge, gap)
-        slope = 2 * (self.vectors @ direction) * (self.difference - spread @ direction)
+        # Most weights are 0, and their features take no part in the points.
+        used = np.flatnonzero(weights)
+        projection = self.vectors[used].T * weights[used]
+        spread = projection @ self.covariance[used]
+        gap = projection @ self.difference[used]
+        direction = np.linalg.solve(spread[:, used] @ projection.T + self.ridge, gap)
+        slope = 2 * (self.vectors @ direction) * (self.difference - direction @ spread)
         return float(gap @ direction), slope
 
     def path(self, penalties: Sequence[float], units: Floats) -> Iterator[Floats]:
         """Yield the best weights for each penalty in turn, with the first feature's fixed at 1.
 
-        Each weight is a positive part less a negative part, counted in `units`, and the ascent is
-        projected onto parts of 0 or more.
+        It is a proximal ascent, with weights counted in `units` and with the step lengths of
+        Barzilai and Borwein.
         """
-        count = len(units)
-
-        def weights_at(parts: Floats) -> Floats:
-            weights = (parts[:count] - parts[count:]) * units
-            weights[0] = 1
-            return weights
-
-        def loss(parts: Floats, costs: Floats) -> tuple[float, Floats]:
-            value, slope = self(weights_at(parts))
-            slope *= units
-            slope[0] = 0
-            return float(costs @ parts) - value, costs + np.concatenate([-slope, slope])
-
-        parts = np.zeros(2 * count)
+        weights, squares = np.eye(1, len(units))[0], np.append(0, units[1:] ** 2)
+        bounds = _LARGEST_WEIGHT * np.append(1, units[1:])
+        (value, slope), length = self(weights), 1.0
         for penalty in penalties:
-            parts = minimize(
-                loss,
-                parts,
-                args=(penalty * np.tile(units, 2),),
-                jac=True,
-                method="L-BFGS-B",
-                bounds=Bounds(0, _LARGEST_WEIGHT),
-                options={"ftol": 1e-4, "maxiter": 50, "maxcor": 5},
-            ).x
-            yield weights_at(parts)
+            merits = [value - penalty * abs(weights).sum()]
+            for _ in range(_MOST_STEPS):
+                free = weights + length * squares * slope
+                tried = np.copysign((abs(free) - length * squares * penalty).clip(0, bounds), free)
+                step, (new_value, new_slope) = tried - weights, self(tried)
+                merit = new_value - penalty * abs(tried).sum()
+                if merit < min(merits[-_MEMORY:]):
+                    length /= 4
+                    continue
+                change = slope - new_slope
+                bend = step @ change
+                length = bend / (squares @ change**2) if bend > 0 else 2 * length
+                weights, value, slope = tried, new_value, new_slope
+                merits.append(merit)
+                latest = merits[-_MEMORY:]
+                if len(latest) == _MEMORY and max(latest) - min(latest) <= _TOLERANCE * abs(merit):
+                    break
+            yield weights
 
 
 def fit_weights(

@@ -17,7 +17,7 @@ from decursus.data.periods import Periods
 from decursus.errors import InputError
 from decursus.phenotypes.curves import FollowUp, added_up, row_terms, sums_by
 from decursus.phenotypes.in_progress import PastOnly
-from decursus.phenotypes.inference import MixturePosterior, most_likely_path
+from decursus.phenotypes.inference import MixturePosterior, most_likely_path, next_state
 from decursus.phenotypes.inputs import Panel, cut_by_rows
 from decursus.phenotypes.metrics import count_episodes
 from decursus.phenotypes.model import ROWS_PER_BLOCK, PhenotypeModel
@@ -215,21 +215,26 @@ def draw_states(
         for draw, model in enumerate(models):
             if not draw or model is not models[draw - 1]:
                 posterior = model.posterior(panel, use_labels=True)
+                steps = np.hstack(
+                    [next_state(chain.pairs)[:, :, 1].T for chain in posterior.chains]
+                )
             own = pd.util.hash_array(keys[patients] + np.uint64(draw))
-            states[draw] = _draw_history(panel, posterior, own)
+            states[draw] = _draw_history(panel, posterior.shares, steps, own)
         return states
 
     blocks = cut_by_rows(periods.lengths, ROWS_PER_BLOCK)
     return np.hstack(list(run_blocks(work, blocks, n_jobs, "Drawing")))
 
 
-def _draw_history(panel: Panel, posterior: MixturePosterior, keys: NDArray[np.uint64]) -> Bools:
-    """Return a random state for each row. A patient's key is the seed of their history."""
-    chains = (_uniform(keys) >= posterior.shares.cumsum(axis=0)[:-1]).sum(axis=0)
+def _draw_history(panel: Panel, shares: Floats, steps: Floats, keys: NDArray[np.uint64]) -> Bools:
+    """Return a random state for each row. A patient's key is the seed of their history.
+
+    `steps` is the chance of state 1 after each state, for the rows of one chain after another.
+    """
+    chains = (_uniform(keys) >= shares.cumsum(axis=0)[:-1]).sum(axis=0)
     rows = np.arange(len(panel.periods))
-    pairs = np.array([chain.pairs for chain in posterior.clamped])[chains[panel.owners], rows]
     chance = _uniform(keys[panel.owners] + panel.time.astype(np.uint64))
-    after_well, after_ill = (chance[:, None] * pairs.sum(axis=2) < pairs[:, :, 1]).T
+    after_well, after_ill = chance < steps.take(rows + len(rows) * chains[panel.owners], axis=1)
     # A step sets the state whatever it was, or keeps it, or flips it: no loop is needed.
     sets = (after_well == after_ill) | (panel.gaps == 0)
     latest = np.maximum.accumulate(rows * sets)

@@ -16,6 +16,7 @@ from decursus._arrays import Bools
 from decursus._estimator import Estimator, settings_to_save
 from decursus._parallel import Jobs, count_threads, one_blas_thread
 from decursus._privacy import SMALLEST_SHOWN
+from decursus._wording import listed
 from decursus.data.code_matching import Patterns, are_named, as_patterns
 from decursus.data.events import Events
 from decursus.data.ids import match_ids
@@ -31,7 +32,6 @@ from decursus.phenotypes.curves import Groups, cohort_curves
 from decursus.phenotypes.drift import check_drift, drift_table
 from decursus.phenotypes.explain import explain_patient
 from decursus.phenotypes.fitting import FitRecord, Fitting, PhenotypeSettings
-from decursus.phenotypes.inputs import some_of
 from decursus.phenotypes.model import NO_CURVES, PhenotypeModel
 from decursus.phenotypes.predict import (
     Predictions,
@@ -800,9 +800,9 @@ def fit_sample(
         transport = Transport.fit(model, scores, fitting, periods)
     if training.wild:
         warnings.warn(
-            f"A few values of {some_of(training.wild)} lie far outside the rest. The fit held "
-            "them within the usual range, but predictions take them as they are. If they "
-            "stand for missing values, leave them blank.",
+            f"A few values of {listed(training.wild, quoted=True)} lie far outside the rest. "
+            "The fit held them within the usual range, but predictions take them as they are. If "
+            "they stand for missing values, leave them blank.",
             stacklevel=3,
         )
     estimator.model_, estimator.held_out_, estimator.transport_ = model, held_out, transport
