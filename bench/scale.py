@@ -1,14 +1,16 @@
 """National cohorts: time and memory of whole commands, in memory, in partitions and on Dask.
 
     python bench/scale.py million [RSCRIPT]   1,000,000 pathways from Parquet to a report
+    python bench/scale.py earlier PYTHON      the same command, against release 0.2.0
     python bench/scale.py growth              cluster and predict, from 10,000 to 1,000,000
     python bench/scale.py capped              a folder that needs several times the memory cap
     python bench/scale.py phenotype           1,000,000 x 25 periods x 1,000 codes, in partitions
     python bench/scale.py dask                the same results on Dask, with a worker killed
     python bench/scale.py speedup             two workers against one, on a quiet machine
 
-RSCRIPT is an Rscript that has TraMineR (r-traminer on conda-forge). Times include starting Python's
-libraries, and are CPU seconds but for `speedup`. Linux only.
+RSCRIPT is an Rscript that has TraMineR (r-traminer on conda-forge), and PYTHON is the Python of
+an environment that has decursus 0.2.0. Times include starting Python's libraries, and are CPU
+seconds but for `speedup`. Linux only.
 """
 
 import contextlib
@@ -138,6 +140,32 @@ def million(work: Path, rscript: str | None = None) -> None:
         check("  adjusted Rand index", rand_index(work / "out", planted), least=small - 0.01)
 
 
+def _cpu_of(line: list, environment: dict) -> float:
+    before = os.times()
+    subprocess.run(list(map(str, line)), env=environment, stdout=subprocess.DEVNULL, check=True)
+    return sum(os.times()[2:4]) - sum(before[2:4])
+
+
+def earlier(work: Path, python: str) -> None:
+    """Both run on one thread and take turns, and the least time of each counts."""
+    ours = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    theirs = {name: value for name, value in ours.items() if name != "PYTHONPATH"}
+    # On 1,000 patients, importing the libraries is most of either's time.
+    for patients, rounds, most in ((1000, 5, None), (MILLION, 2, 0.5)):
+        write_pathways(events := work / f"events{patients}", patients)
+        line = ["-m", "decursus", "cluster", events, "--jobs", 1, *CLUSTER, "--out"]
+        taken = [
+            (
+                _cpu_of([sys.executable, *line, work / f"ours{patients}"], ours),
+                _cpu_of([python, *line, work / f"theirs{patients}"], theirs),
+            )
+            for _ in range(rounds)
+        ]
+        now, then = map(min, zip(*taken, strict=True))
+        check(f"{patients:,} patients: seconds", now)
+        check(f"  times the {then:.3g} seconds of the earlier release", now / then, most=most)
+
+
 def growth(work: Path) -> None:
     before: dict[str, float] = {}
 
@@ -249,7 +277,8 @@ def speedup(work: Path, patients: int | str = 4 * MILLION) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (million, growth, capped, phenotype, dask, speedup)}
+    every = million, earlier, growth, capped, phenotype, dask, speedup
+    parts = {part.__name__: part for part in every}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
