@@ -21,7 +21,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import decursus as dc
-from cases import CASES, commands, events, pathways, phenotypes, plots  # noqa: F401
+from cases import CASES, commands, events, pathways, phenotypes, plots, studies  # noqa: F401
 from decursus.cli import app
 from harness import check, finish
 

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import decursus as dc
 from cases import scripts, table
-from cases.inputs import FEW_PERIODS, SHORT, SHORT_PERIODS, SMALL, TYPES, WIDE_PERIODS, K
+from cases.inputs import FEW_PERIODS, SHORT, SHORT_PERIODS, SMALL, TYPES, WIDE_PERIODS, WINDOW, K
+
+AROUND = "--index", "index", "--after", WINDOW
 
 
 def python(*arguments):
@@ -21,6 +23,11 @@ def fresh(d):
 
 def command(name, source, *options):
     return lambda d: python("-m", "decursus", name, d.file(source), "--out", fresh(d), *options)
+
+
+def comparing(d):
+    tables = "--covariates", d.file("people.csv"), "--survival", d.file("outcomes.csv")
+    return *AROUND, *tables, "--adjust", "age"
 
 
 def script(job, source):
@@ -82,16 +89,10 @@ case(
     on=(SMALL,),
 )
 case(
-    "cluster_partitions",
-    lambda d: dc.cluster_partitions(d.file("raw.parquet"), fresh(d), dc.PathwayClustering(K)),
-    lambda d: scripts.cluster(d.file("raw.parquet"), d.folder),
-    most=3,  # With no imports to share, and the data read three times.
-)
-case(
-    "predict_partitions",
-    lambda d: dc.predict_partitions(d.model, d.file("raw.parquet"), fresh(d)),
-    lambda d: scripts.predict(d.file("raw.parquet"), with_peer_model(d)),
-    most=3,
+    "decursus cluster (covariates and outcomes)",
+    lambda d: command("cluster", "raw.csv", "-k", K, *comparing(d))(d),
+    command("cluster", "raw.csv", "-k", K, *AROUND),
+    against="the same without them",
 )
 
 case = table((FEW_PERIODS, WIDE_PERIODS), "a script", most=1.5)
@@ -101,10 +102,28 @@ case(
     script("phenotype", "frame.parquet"),
 )
 case("decursus review", command("review", "frame.parquet"), script("review", "frame.parquet"))
-case(
+
+
+def in_partitions(name, run, shapes):
+    """The commands' cases time the job, so these time what it costs to read the data thrice."""
+    case = table(shapes, "the same in memory", most=2)
+    case(name, lambda d: run(d, partitioned=True), lambda d: run(d, partitioned=False))
+
+
+in_partitions(
+    "cluster_partitions",
+    lambda d, **how: dc.cluster_partitions(
+        d.file("raw.parquet"), fresh(d), dc.PathwayClustering(K), **how
+    ),
+    (SMALL, SHORT),
+)
+in_partitions(
+    "predict_partitions",
+    lambda d, **how: dc.predict_partitions(d.model, d.file("raw.parquet"), fresh(d), **how),
+    (SMALL, SHORT),
+)
+in_partitions(
     "phenotype_partitions",
-    lambda d: dc.phenotype_partitions(d.file("frame.parquet"), fresh(d)),
-    lambda d: scripts.phenotype(d.file("frame.parquet"), d.folder),
-    on=(FEW_PERIODS, SHORT_PERIODS),
-    most=3,
+    lambda d, **how: dc.phenotype_partitions(d.file("frame.parquet"), fresh(d), **how),
+    (FEW_PERIODS, SHORT_PERIODS),
 )

@@ -71,23 +71,15 @@ def drawn_rows(d):
     return rows.sort_values(["id", "time"])
 
 
-def as_spells(events):
-    return replace(events, ends=events.times + 30)
-
-
 def joined_refills(rows):
     """The first step of eras, and the easy one."""
-    by_drug = rows.assign(end=rows["time"] + 30).groupby(["id", "event"], observed=True)
+    by_drug = rows.groupby(["id", "event"], observed=True)
     era = (rows["time"] - by_drug["end"].shift() > 30).groupby(by_drug.ngroup()).cumsum()
     return rows.groupby(["id", "event", era], observed=True)["time"].agg(["min", "max"])
 
 
 def halves(events):
     return np.array_split(np.arange(len(events)), 2)
-
-
-def read_csv(name, **options):
-    return lambda d: pd.read_csv(d.file(name), **options)
 
 
 case = table(EVENTS, "pandas", most=2)
@@ -105,8 +97,8 @@ case("read_events (frame)", lambda d: dc.read_events(d.raw), lambda d: tidy(d.ra
 case("Events.from_rows", from_rows, lambda d: resorted(d.frame[::-1]))
 case(
     "Events.eras",
-    lambda d: as_spells(d.events).eras(30).lines(),
-    lambda d: joined_refills(d.frame),
+    lambda d: d.spells.eras(30).lines(),
+    lambda d: joined_refills(d.spells.to_frame()),
     on=(SMALL, SHORT),
     also=("Events.lines",),
 )
@@ -165,7 +157,12 @@ step(
     lambda d: dc.apply_rules(d.events, d.cohort.rules),
     lambda d: with_means(around(d.frame)),
 )
-step("Events.until", lambda d: d.events.until(d.ends), lambda d: with_means(until(d)))
+step(
+    "Events.until",
+    lambda d: d.events.until(d.ends),
+    lambda d: with_means(until(d)),
+    most=3,  # The baseline only filters, and keeps no account of each patient's observed time.
+)
 step(
     "Events.keep",
     lambda d: d.events.keep(d.some_types),
@@ -213,41 +210,26 @@ case(
     lambda d: d.people[::-1].reindex(d.events.ids),
 )
 
-# pandas guesses each column's type. These find the header, then check every value's spelling.
-case = table((SMALL, SHORT), "pandas.read_csv", most=4)
-case(
-    "read_covariates",
-    lambda d: dc.read_covariates(d.file("people.csv")),
-    read_csv("people.csv", dtype={"id": str}, index_col="id"),
-)
-case(
-    "read_dates",
-    lambda d: dc.read_dates(d.file("ends.csv")),
-    read_csv("ends.csv", dtype={"id": str}, index_col="id", parse_dates=["time"]),
-)
-case(
-    "read_labels",
-    lambda d: dc.read_labels(d.file("onsets.csv")),
-    read_csv("onsets.csv", parse_dates=["onset"]),
-    on=(SMALL,),
-)
-case(
-    "read_observed",
-    lambda d: dc.read_observed(d.file("observed.csv")),
-    read_csv("observed.csv", dtype={"id": str}, index_col="id", parse_dates=["start", "end"]),
-)
-case(
-    "read_hierarchy",
-    lambda d: dc.read_hierarchy(d.file("hierarchy.csv")),
-    read_csv("hierarchy.csv", dtype=str),
-    on=(SMALL, TYPES),
-)
-case(
-    "read_groups",
-    lambda d: dc.read_groups(d.file("groups.csv")),
-    lambda d: dict(pd.read_csv(d.file("groups.csv")).to_numpy()),
-    on=(SMALL, TYPES),
-)
+
+def side_table(name, file, on, most, **options):
+    """pandas guesses each column's type. Ours finds the header, then checks every spelling."""
+    table(on, "pandas.read_csv", most)(
+        name,
+        lambda d: getattr(dc, name)(d.file(file)),
+        lambda d: pd.read_csv(d.file(file), **options),
+    )
+
+
+# A tiny table costs a fixed millisecond for its header and one for each column's patterns, where
+# pandas takes a third of one in all.
+BY_ID = {"dtype": {"id": str}, "index_col": "id"}
+for on, most, most_of_mixed in (((SMALL,), 12, 20), ((SHORT,), 4, 4)):
+    side_table("read_covariates", "people.csv", on, most_of_mixed, **BY_ID)
+    side_table("read_dates", "ends.csv", on, most, **BY_ID, parse_dates=["time"])
+    side_table("read_observed", "observed.csv", on, most, **BY_ID, parse_dates=["start", "end"])
+side_table("read_labels", "onsets.csv", (SMALL,), 12, parse_dates=["onset"])
+side_table("read_hierarchy", "hierarchy.csv", (SMALL, TYPES), 6, dtype=str)
+side_table("read_groups", "groups.csv", (SMALL, TYPES), 6, dtype=str)
 
 
 def pickled(d):

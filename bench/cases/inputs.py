@@ -103,6 +103,30 @@ class EventData(Data):
         return dc.read_events(self.raw)
 
     @cached_property
+    def raw_spells(self):
+        days = self.rng("spells").integers(1, 90, len(self.raw)).astype("m8[D]")
+        return self.raw.assign(end=self.raw["time"] + days)
+
+    @cached_property
+    def spells(self):
+        return dc.read_events(self.raw_spells)
+
+    @cached_property
+    def raw_values(self):
+        return self.raw.assign(value=self.rng("values").normal(100, 15, len(self.raw)).round(1))
+
+    @cached_property
+    def values(self):
+        return dc.read_events(self.raw_values)
+
+    @cached_property
+    def states(self):
+        """A column for each of twelve months."""
+        changes = self.rng("states").random((len(self.events), 12)) < 0.2
+        names = np.array(["home", "ward", "intensive care"])[changes.cumsum(axis=1) % 3]
+        return pd.DataFrame(names, self.events.ids, [f"m{month}" for month in range(1, 13)])
+
+    @cached_property
     def cohort(self):
         return self.events.around("index", after=WINDOW)
 

@@ -195,8 +195,7 @@ def count_periods(events: Events, rules: PeriodRules, labels: Labels | None) -> 
         at = find(patients, whole_periods(events.times[rows], rules.length))
         shape = own.stop - own.start, len(rules.features)
         if rules.values and events.values is not None:
-            found = events.times[rows], events.values[rows]
-            results.add(value_cells(at, codes, *found, of_values, shape))
+            results.add(value_cells(at, codes, events.values[rows], of_values, shape))
         if events.ends is not None:
             last = find(patients, _last_periods(events.times[rows], events.ends[rows], rules))
             covered = last - at + 1

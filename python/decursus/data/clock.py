@@ -22,7 +22,9 @@ def moments(given: NDArray[Any]) -> Floats:
     if given.dtype.kind != "M":
         return given.astype(np.float64)
     exact = given.astype(DATE, copy=False)
-    return np.where(np.isnat(exact), np.nan, exact.view(np.int64))
+    since_1970 = exact.view(np.int64).astype(np.float64)
+    since_1970[np.isnat(exact)] = np.nan
+    return since_1970
 
 
 def as_array(end: str | float) -> NDArray[Any]:

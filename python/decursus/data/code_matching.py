@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -172,35 +173,36 @@ def ancestors(hierarchy: Any, level: int | None, types: Sequence[str]) -> dict[s
         hierarchy = pd.DataFrame(list(hierarchy.items()), columns=["code", "parent"])
     if not isinstance(hierarchy, pd.DataFrame) or not {"code", "parent"} <= set(hierarchy):
         raise InputError("Give the hierarchy as {code: parent}, or as from read_hierarchy.")
-    edges = hierarchy[["code", "parent"]].dropna().astype(str).drop_duplicates()
-    edges = edges[(edges["code"] != edges["parent"]) & (edges["parent"] != "")]
-    pairs = (
-        edges.set_axis(["code", "ancestor"], axis=1) if level is None else _at_level(edges, level)
-    )
-    torn = pairs["code"].duplicated(keep=False)
-    used = pairs[torn & pairs["code"].isin([each for name in types for each in spellings(name)])]
-    if len(used):
-        code = used["code"].min()
-        first, second = sorted(used["ancestor"][used["code"] == code])[:2]
-        raise InputError(
-            f"In the hierarchy, {code!r} lies under both {first!r} and {second!r}. Keep one of "
-            "its parents, or give a level at which they have met."
-        )
-    return dict(sorted(pairs[~torn].itertuples(index=False, name=None)))
+    rows = hierarchy[["code", "parent"]].dropna().astype(str).to_numpy().tolist()
+    edges = {(code, parent) for code, parent in rows if parent not in (code, "")}
+    above, used, torn = dict[str, str](), {x for name in types for x in spellings(name)}, set()
+    for code, ancestor in sorted(edges if level is None else _at_level(edges, level)):
+        if (first := above.setdefault(code, ancestor)) != ancestor:
+            if code in used:
+                raise InputError(
+                    f"In the hierarchy, {code!r} lies under both {first!r} and {ancestor!r}. Keep "
+                    "one of its parents, or give a level at which they have met."
+                )
+            torn.add(code)
+    return {code: ancestor for code, ancestor in above.items() if code not in torn}
 
 
-def _at_level(edges: pd.DataFrame, level: int) -> pd.DataFrame:
-    """Return each `code` below a level with each `ancestor` that it has there."""
-    tops = edges["parent"][~edges["parent"].isin(edges["code"])].unique()
-    front, below, seen = pd.DataFrame({"parent": tops, "ancestor": tops}), [], set[str]()
+def _at_level(edges: set[tuple[str, str]], level: int) -> set[tuple[str, str]]:
+    """Return each code below a level with each ancestor that it has there."""
+    children, unseen = defaultdict(list), {code for code, _ in edges}
+    for code, parent in edges:
+        children[parent].append(code)
+    front, below = {(top, top) for top in children.keys() - unseen}, set()
     for depth in range(2, _MOST_LEVELS):
-        children = front.merge(edges, on="parent")[["code", "ancestor"]].drop_duplicates()
-        if depth <= level:
-            children["ancestor"] = children["code"]
-        below.append(children if depth > level else children[:0])
-        seen.update(children["code"])
-        if not len(front := children.rename(columns={"code": "parent"}).drop_duplicates()):
-            break
-    if circular := sorted(front["parent"]) or sorted(set(edges["code"]) - seen):
-        raise InputError(f"The hierarchy runs in a circle at or above {circular[0]!r}. Correct it.")
-    return pd.concat(below).drop_duplicates()
+        front = {
+            (code, ancestor if depth > level else code)
+            for parent, ancestor in front
+            for code in children.get(parent, ())
+        }
+        below |= front if depth > level else set()
+        unseen.difference_update(code for code, _ in front)
+    if circular := {code for code, _ in front} or unseen:
+        raise InputError(
+            f"The hierarchy runs in a circle at or above {min(circular)!r}. Correct it."
+        )
+    return below

@@ -59,7 +59,7 @@ def type_columns(features: Sequence[str]) -> tuple[Ints, Ints]:
 
 
 def value_cells(
-    rows: Ints, codes: Codes, times: Floats, values: Floats, columns: Ints, shape: tuple[int, int]
+    rows: Ints, codes: Codes, values: Floats, columns: Ints, shape: tuple[int, int]
 ) -> sparse.csr_array:
     """Return rows x features with the values of these events, which lie in these rows.
 
@@ -67,7 +67,7 @@ def value_cells(
     """
     known = np.flatnonzero(~np.isnan(values))
     cells = rows[known] * columns.shape[1] + codes[known]
-    order = np.lexsort((values[known], times[known], cells))
+    order = np.argsort(cells, kind="stable")  # Events are in order of time, and ties of value.
     cells, values = cells[order], values[known[order]]
     starts, lasts = (np.flatnonzero(np.diff(cells, **{end: -1})) for end in ("prepend", "append"))
     found = np.array(
