@@ -62,7 +62,8 @@ def test_follow_up_is_counted_and_can_be_required():
 def test_keep_drop_and_group():
     names = ["C50", "C50.1", "C50.9", "C61", "I10"]
     events = Events.from_sequences([[(name, time) for time, name in enumerate(names)]])
-    assert events.keep(["C50*", "absent"]).types == ("C50", "C50.1", "C50.9")
+    with pytest.warns(UserWarning, match="given to keep: 'absent'.$"):
+        assert events.keep(["C50*", "absent", "Z99"]).types == ("C50", "C50.1", "C50.9")
     assert events.drop("C50").types == tuple(names[1:])
     grouped = events.group({"C*": "cancer", "C50*": "breast", "C50.9": "unsure"})
     assert [name for name, _ in grouped[0]] == ["breast", "breast", "unsure", "cancer", "I10"]

@@ -37,6 +37,8 @@ def test_static_rows_and_births_are_covariates(meds):
         "SMOKER": [True, False],
     }
     assert list(events.around(where=["SEX=F", "age>=40"]).ids) == [10, 12]
+    with pytest.raises(dc.InputError, match="holds the levels"):
+        events.around(where="SEX!=male")
 
 
 def test_types_can_take_their_descriptions_or_parents(meds, command, tmp_path):

@@ -23,13 +23,15 @@ from decursus.data.code_matching import (
     expanded,
     have_dots,
     look_up,
+    one_spelling,
     require_match,
     spelt_out,
     truncated,
 )
 from decursus.data.cohort_rules import apply_rules, new_names
+from decursus.data.demographics import demographics
 from decursus.data.eras import MIN_OVERLAP, in_no_line
-from decursus.data.follow_up import LIMITS, ByPatient, parse_condition
+from decursus.data.follow_up import LIMITS, ByPatient, meets, parse_condition
 from decursus.data.history import DEATHS, Rule, StepCount
 from decursus.data.ids import match_ids
 from decursus.data.timelines import AnyEvents, Timelines, patients_per_type
@@ -98,6 +100,13 @@ class CohortDefinition:
         def typed(step: str, patterns: Any, purpose: str, key: str = "types") -> None:
             if patterns is not None and (names := spelt_out(patterns, types)):
                 require_match(types, names, purpose)
+                # Lists of codes are longer than any one extract, but an absent word may be a slip.
+                words = {one_spelling(name) for name in names if not re.search(r"[\d*]", name)}
+                if absent := sorted(words - {*map(one_spelling, types), *groups.values()}):
+                    shown = listed(absent, quoted=True)
+                    warnings.warn(
+                        f"No event has these names, given {purpose}: {shown}.", stacklevel=5
+                    )
                 rules.append({"step": step, key: names})
             elif patterns is not None and step in ("align", "keep"):
                 raise InputError(f"The list of types given {purpose} is empty. Name at least one.")
@@ -122,6 +131,8 @@ class CohortDefinition:
             rules += self._lasting(events, types)
         at_index: list[Rule] = []
         for condition in [self.where] if isinstance(self.where, str) else self.where or ():
+            if self.covariates is None and events.traits is not None:
+                meets(events.ids, demographics(events), condition)  # Refuses a misspelt level.
             # The source's own age is that at time 0.
             late = parse_condition(condition)[0] == "age" and self.covariates is None
             (at_index if late else rules).append({"step": "where", "condition": condition.strip()})
