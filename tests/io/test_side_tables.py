@@ -254,3 +254,13 @@ def test_follow_up_that_ends_in_a_month_covers_it(month, other):
 def test_an_end_in_five_or_six_digits_is_no_month(kind, end):
     periods = read_observed({"id": ["a"], "start": [end], "end": [end]}, date_format=kind)
     assert periods["end"]["a"] == datetime(2022, 3, 1)
+
+
+def test_months_that_a_file_stores_as_such_are_covered(tmp_path):
+    events = read_events({"id": "a", "time": ["2021-06-30", "2021-07-01"], "event": ["x", "y"]})
+    frame = pd.DataFrame({"id": ["a", "b"], "left": pd.to_datetime(["2021-06-01", None])})
+    frame.to_stata(tmp_path / "t.dta", convert_dates={"left": "tm"}, write_index=False)
+    frame["left"] = frame["left"].dt.to_period("Q")
+    frame.to_parquet(tmp_path / "t.parquet")
+    for source in (frame, tmp_path / "t.dta", tmp_path / "t.parquet"):
+        assert events.until(read_dates(source))[0] == [("x", 0)]

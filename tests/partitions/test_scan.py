@@ -126,3 +126,10 @@ def test_a_folder_too_large_for_memory_is_partitioned_unasked(
     assert "random sample" not in command(*arguments).out
     monkeypatch.setattr(layout, "free_memory", lambda: 1e6)
     assert "random sample of 100 patients" in command(*arguments).out
+
+
+def test_a_placeholder_among_numeric_times_is_refused_in_partitions_too(events, split, scanned):
+    events = events.assign(time=np.arange(len(events)) % 50)
+    events.iloc[3, events.columns.get_loc("time")] = -999
+    with pytest.raises(dc.InputError, match=r"'-999' is a placeholder"):
+        everything(scanned(split(events)))

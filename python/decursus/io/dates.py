@@ -18,7 +18,7 @@ from decursus.io.columns import Column, is_missing, mask, matching, trimmed
 from decursus.io.date_text import LAST_YEAR, ORDERS, read_clock, read_day
 from decursus.io.header import names_birth, names_date
 from decursus.io.numbers import NotNumbers, as_numbers, is_number, parse_numbers, require_finite
-from decursus.io.options import NO_DATES, Format, option
+from decursus.io.options import EPOCHS, NO_DATES, Format, option
 from decursus.io.placeholders import UNKNOWN, are_ordinary, marked_dates, marked_numbers
 
 _PANDAS_YEARS = np.array(["1678", "2262"], DATE)
@@ -107,7 +107,7 @@ def _read(column: Column) -> Floats | Dates:
 def _numbered(column: Column, numbers: Floats) -> Dates | None:
     """Return the dates that numbers stand for, or None if they are numbers. Ask if in doubt."""
     epoch = column.origin.format.date_format or ""
-    if epoch in epochs.EPOCHS and not 1e7 <= epochs.typical(numbers) < 1e8:  # But for 20210304.
+    if epoch in EPOCHS and not 1e7 <= epochs.typical(numbers) < 1e8:  # But for 20210304.
         column.note(f"serial dates ({epoch})")
         return epochs.since_epoch(numbers, epoch)
     if epoch not in ORDERS and (dates := epochs.within_year(column, numbers)) is not None:
@@ -132,7 +132,7 @@ def as_times_or_numbers(column: Column, *, timely: bool, blank: bool = True) -> 
     numbers, epoch = as_numbers(column, blank=blank), column.origin.format.date_format
     number = epochs.typical(numbers)
     named = names_date(column.name) and abs(number) > 2300  # Not years, months or flags.
-    if epoch in epochs.EPOCHS:
+    if epoch in EPOCHS:
         dated = named or epochs.is_recent(number, epoch)
     else:
         dated = named or timely or (number > 1e6 and bool(epochs.as_date_digits(column, numbers)))

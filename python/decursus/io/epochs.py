@@ -11,19 +11,8 @@ from decursus._arrays import Floats
 from decursus.data.clock import DATE, DAY, Dates
 from decursus.io.columns import Column
 from decursus.io.date_text import ORDERS, read_day
-from decursus.io.options import option
+from decursus.io.options import EPOCHS, option
 
-# For each of `Format.date_format`'s epochs: its day 0, and the milliseconds in each of its units.
-EPOCHS = {
-    "excel": ("1899-12-30", (DAY,)),
-    "excel1904": ("1904-01-01", (DAY,)),
-    "sas": ("1960-01-01", (DAY, 1000)),
-    "stata": ("1960-01-01", (DAY, 1)),
-    "spss": ("1582-10-14", (1000,)),
-    "r": ("1970-01-01", (DAY, 1000)),
-    "unix": ("1970-01-01", (DAY, 1000, 1, 1e-3, 1e-6)),
-    "dotnet": ("0001-01-01", (1e-4,)),
-}
 _LONGEST = 3_000 * 365 * DAY
 _EXCEL_LAST = 2_958_465  # 9999-12-31
 _TEN_YEARS = 10 * 365 * 86_400

@@ -30,6 +30,7 @@ from decursus.io.options import option
 from decursus.io.placeholders import are_unknown
 from decursus.io.tables import NoRows, Table
 
+FILL_OR_SKIP = f"Fill it in, or leave such rows out with {option('skip_invalid')}."
 Typed = TypeVar("Typed")
 Usage = Counter[tuple[str, str | None]]
 """The patients of each type and unit and, under the unit None, those who have an end in it."""
@@ -46,7 +47,7 @@ def events_of(
     """
     if table.origin.format.skip_invalid:
         table, earlier, step = without_blanks(table, earlier, step)
-    table.origin.remedy = f"Fill it in, or leave such rows out with {option('skip_invalid')}."
+    table.origin.remedy = FILL_OR_SKIP
 
     def typed(key: str, read: Callable[[Column], Typed]) -> Typed:
         result = read(table.columns.pop(key))

@@ -271,10 +271,8 @@ def is_cdm(source: Source, arguments: Mapping[str, Any]) -> bool:
 
 def open_cdm(source: Source, arguments: Mapping[str, Any]) -> Cdm:
     """Return the CDM of a folder or a database, given the arguments of `read_events`."""
-    format, extract = (
-        Format.of(source, Format.among(arguments)),
-        Extract(**Extract.among(arguments)),
-    )
+    format = Format.of(source, Format.among(arguments))
+    extract = Extract(**Extract.among(arguments))
     place: Any = Path(source).expanduser().absolute()
     if is_url(source):
         from decursus.io.database import Database
@@ -285,11 +283,8 @@ def open_cdm(source: Source, arguments: Mapping[str, Any]) -> Cdm:
     ends, values = (arguments.get(key) != "" for key in ("end", "value"))
     cdm = Cdm(source_name(source), place, format, extract, ends, values)
     with cdm.store() as store:
-        sets = (
-            concept_sets(cdm.concepts(store), as_list(extract.concepts))
-            if extract.concepts
-            else None
-        )
+        concepts = as_list(extract.concepts)
+        sets = concept_sets(cdm.concepts(store), concepts) if concepts else None
         tables = _chosen_tables(store, extract, sets)
     return replace(cdm, tables=tables, sets=sets)
 

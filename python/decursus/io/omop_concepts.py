@@ -104,10 +104,10 @@ def _concepts(store: Store, where: Among) -> pd.DataFrame:
     """Return, by id, the `name` and the details of the named concepts that meet a condition."""
     columns = {"id": "concept_id", "name": "concept_name"}
     table = store.read("concept", columns, _DETAILS, where) if len(where.values) else None
-    frame = pd.DataFrame("", whole_numbers(table["id"]) if table else [], ["name", *_DETAILS])
-    for key in frame.columns.intersection([*table.columns] if table else []):
-        assert table is not None
-        rows, texts = as_text(table[key], blank=True)
+    found = dict(table.columns) if table else {}
+    frame = pd.DataFrame("", whole_numbers(found.pop("id")) if found else [], ["name", *_DETAILS])
+    for key in found.keys() & set(frame):
+        rows, texts = as_text(found[key], blank=True)
         frame[key] = np.array(texts, object)[rows]
     frame = frame[frame["name"] != ""]
     return frame[~frame.index.duplicated()]

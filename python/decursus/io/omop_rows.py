@@ -15,14 +15,10 @@ from decursus.data.ids import match_ids, merge_ids
 from decursus.errors import SourceChanged
 from decursus.io.columns import Column, Origin, as_ids, as_text
 from decursus.io.dates import as_dates, as_marked_times
+from decursus.io.event_table import FILL_OR_SKIP
 from decursus.io.numbers import as_numbers, as_results
 from decursus.io.omop_concepts import Vocabulary
-from decursus.io.omop_tables import (
-    Condition,
-    Store,
-    whole_numbers,
-)
-from decursus.io.options import option
+from decursus.io.omop_tables import Condition, Store, whole_numbers
 from decursus.io.tables import NoRows, Table
 
 
@@ -76,9 +72,7 @@ class Rows:
         self.patients, self.ids = _person_ids(table["id"])
         starts = _moments(table, "start")
         if not table.origin.format.skip_invalid:
-            table.origin.remedy = (
-                f"Fill it in, or leave such rows out with {option('skip_invalid')}."
-            )
+            table.origin.remedy = FILL_OR_SKIP
             table["start"].require(np.isnat(starts), "the date is missing or a placeholder")
         self.columns: dict[str, Any] = {"time": starts}
         if "end" in table or "days" in table:
@@ -193,11 +187,8 @@ def _ends(table: Table, starts: Dates, visit: bool) -> Dates:
         supply = np.clip(as_numbers(table["days"], blank=True), 0, 36_525)
         ends = np.where(np.isnat(ends), clock.after(starts, supply), ends)
     if "end" in table and np.isnat(ends).any():
-        ends = np.where(
-            np.isnat(ends) & (as_marked_times(table["end"]).astype(clock.DATE) == clock.OPEN),
-            clock.OPEN,
-            ends,
-        )
+        to_come = as_marked_times(table["end"]).astype(clock.DATE) == clock.OPEN
+        ends = np.where(np.isnat(ends) & to_come, clock.OPEN, ends)
     return np.where(ends > starts, ends, np.datetime64("NaT", "ms") if visit else starts)
 
 

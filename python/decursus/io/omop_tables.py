@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from decursus._arrays import Bools, Ints
+from decursus._arrays import Ints
 from decursus.errors import InputError
 from decursus.io.columns import Column, is_missing, mask
 from decursus.io.files import PARQUET, STATISTICAL, TEXT, reading, suffix_of, table_files
@@ -110,11 +110,9 @@ def whole_numbers(column: Column) -> Ints:
             numbers[at], rest = divmod(Decimal(texts[at].as_py()), 1)
         except (ArithmeticError, ValueError):
             rest = Decimal(1)
-        column.refuse((rows == at) if rest else np.zeros(0, bool), _NOT_WHOLE)
+        if rest:
+            column.refuse(rows == at, "{} is not a whole number, as OMOP's ids are. Correct it.")
     return numbers[rows]
-
-
-_NOT_WHOLE = "{} is not a whole number, as OMOP's ids are. Correct it."
 
 
 def table_paths(folder: Path) -> dict[str, list[Path]]:
@@ -190,15 +188,9 @@ class Folder(Store):
 def _test(condition: Condition) -> Any:
     """Return the function that says which rows of a column meet a condition."""
     if isinstance(condition, Within):
-        low, high = condition.low, condition.high
-
-        def inside(column: Column) -> Bools:
-            numbers = whole_numbers(column)
-            return (numbers >= (-(2**63) if low is None else low)) & (
-                high is None or numbers < high
-            )
-
-        return inside
+        low = -(2**63) if condition.low is None else condition.low
+        high = 2**63 if condition.high is None else condition.high
+        return lambda column: (low <= (numbers := whole_numbers(column))) & (numbers < high)
     values = pa.array(condition.values)
     if pa.types.is_string(values.type):
         return lambda column: mask(pc.is_in(column.values.cast("string"), values))

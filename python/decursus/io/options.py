@@ -7,21 +7,21 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from decursus.errors import InputError
+from decursus.io.date_text import ORDERS
 
-DATE_FORMATS = (
-    "dmy",
-    "mdy",
-    "ymd",
-    "excel",
-    "excel1904",
-    "sas",
-    "stata",
-    "spss",
-    "r",
-    "unix",
-    "dotnet",
-    "number",
-)
+_DAY = 86_400_000
+# For each of the serial dates: its day 0, and the milliseconds in each of its units.
+EPOCHS = {
+    "excel": ("1899-12-30", (_DAY,)),
+    "excel1904": ("1904-01-01", (_DAY,)),
+    "sas": ("1960-01-01", (_DAY, 1000)),
+    "stata": ("1960-01-01", (_DAY, 1)),
+    "spss": ("1582-10-14", (1000,)),
+    "r": ("1970-01-01", (_DAY, 1000)),
+    "unix": ("1970-01-01", (_DAY, 1000, 1, 1e-3, 1e-6)),
+    "dotnet": ("0001-01-01", (1e-4,)),
+}
+DATE_FORMATS = (*ORDERS, *EPOCHS, "number")
 NO_DATES = "no dates"
 """The `date_format` of a part of a source, where the whole has shown its times to be numbers."""
 _PLACES = ("schema", "table", "query", "vocabulary")

@@ -62,7 +62,7 @@ def frame_part(frame: Any, name: str) -> Part:
         names, length = [str(name) for name in (*levels, *frame.columns)], len(frame)
 
         def cut(at: int, rows: slice) -> Any:
-            return _from_pandas(series[at].iloc[rows])
+            return from_pandas(series[at].iloc[rows])
     else:
         table = _as_arrow(frame)
         names, length = table.column_names, len(table)
@@ -92,9 +92,12 @@ def _as_arrow(frame: Any) -> pa.Table:
     )
 
 
-def _from_pandas(values: "pd.Series[Any]") -> Any:
+def from_pandas(values: "pd.Series[Any]") -> Any:
+    """Return a column as an Arrow array, as text where Arrow would change its values."""
     if isinstance(values.dtype, pd.SparseDtype):
         values = pd.Series(np.asarray(values))
+    elif values.dtype in ("period[M]", "period[Q-DEC]"):
+        return _spelt(values)  # As text they stay whole months, which an end of follow-up covers.
     elif isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.start_time
     elif (
@@ -115,11 +118,15 @@ def _from_pandas(values: "pd.Series[Any]") -> Any:
     if array is None or (values.dtype == object and pa.types.is_temporal(array.type)):
         if array is not None and pa.types.is_duration(array.type):
             return array
-        with suppress(TypeError):  # Raised by cells, such as lists, that cannot be hashed.
-            codes, distinct = values.factorize(use_na_sentinel=False)
-            return pa.array(map(cell_text, distinct), pa.string()).take(codes)
-        raise InputError(f"The column {values.name!r} holds lists. Give one value in each cell.")
+        return _spelt(values)
     return array
+
+
+def _spelt(values: "pd.Series[Any]") -> pa.Array:
+    with suppress(TypeError):  # Raised by cells, such as lists, that cannot be hashed.
+        codes, distinct = values.factorize(use_na_sentinel=False)
+        return pa.array(map(cell_text, distinct), pa.string()).take(codes)
+    raise InputError(f"The column {values.name!r} holds lists. Give one value in each cell.")
 
 
 def cell_text(value: Any) -> str:

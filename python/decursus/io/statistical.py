@@ -84,7 +84,8 @@ def _readstat_part(path: Path, content: BytesIO, format: Format) -> Part:
             stored = about.original_variable_types.get(name) or ""
             if step := _STATA_MONTHS.get(stored[:3]):
                 months = (frame[name].to_numpy(float).clip(-1e6, 1e6) * step).astype("m8[M]")
-                frame[name] = (np.datetime64("1960-01") + months).astype("M8[s]")
+                firsts = pd.Series((np.datetime64("1960-01") + months).astype("M8[s]"))
+                frame[name] = firsts.dt.to_period("Q" if step == 3 else "M")
             elif about.readstat_variable_types[name] == "float" and frame[name].dtype.kind == "f":
                 frame[name] = frame[name].astype(np.float32)  # So that the code 250.1 stays that.
             frame[name] = _labelled(frame[name], labels.get(name, {}))

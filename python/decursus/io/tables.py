@@ -33,7 +33,7 @@ from decursus.io.excel import excel_part
 from decursus.io.files import EXCEL, PARQUET, STATISTICAL, existing, suffix_of, table_files
 from decursus.io.header import Wanted
 from decursus.io.options import Format, database_name, is_url
-from decursus.io.parts import Part, Partition, frame_part, parquet_part
+from decursus.io.parts import Part, Partition, frame_part, from_pandas, parquet_part
 from decursus.io.statistical import statistical_part
 
 Source = Any
@@ -298,7 +298,7 @@ def _chunked(array: Any) -> pa.ChunkedArray:
     if getattr(kind, "extension_name", None) == "arrow.uuid":
         return pa.chunked_array([[id and str(id) for id in values.to_pylist()]], pa.string())
     if getattr(kind, "extension_name", None) == "pandas.period":
-        return pa.chunked_array([pa.array(values.to_pandas().dt.start_time)])
+        return _chunked(from_pandas(values.to_pandas()))
     if isinstance(kind, pa.BaseExtensionType):
         return _chunked(values.cast(kind.storage_type))
     if pa.types.is_run_end_encoded(kind):
