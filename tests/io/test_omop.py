@@ -189,6 +189,15 @@ def test_eras(read):
     assert read(OMOP | {"drug_era": era}, tables="drug_era")[0] == [("Drug era: 7", 0, 31)]
 
 
+def test_a_stay_is_no_line_of_treatment_unless_it_is_named(folder):
+    stay = "person_id,visit_concept_id,visit_start_date,visit_end_date\n1,9,2020-01-01,2020-03-01\n"
+    drug = f"{DRUGS},days_supply\n1,12,2020-01-01,60\n"
+    events = dc.read_events(folder(visit_occurrence=stay, drug_exposure=drug))
+    assert events.eras(30).lines()["event"].tolist() == ["Drug: 12"]
+    both = events.around(eras=30, treatments="Visit: 9")
+    assert both.lines()["event"].tolist() == ["Drug: 12+Visit: 9"]
+
+
 def test_concepts_come_with_their_descendants_and_drugs_roll_up(read):
     cdm = simulate_cdm(20)
     events = read(cdm, concepts=[f"{HYPERTENSION}=high", ANTIHYPERTENSIVES], ingredients=True)

@@ -118,6 +118,12 @@ def test_lines_are_told_with_their_endings(read):
     assert "D > C" not in words
 
 
+def test_clusters_of_long_and_short_records_come_with_a_caution():
+    short, long = [[("A", 0), ("A", 100)]] * 10, [[("A", 0), ("A", 900)]] * 10
+    assert "100 days in one cluster and 900 days" in digest_of(short, long, unit="days").caution
+    assert not digest_of([WARD] * 9, [HOME] * 6, unit="days").caution
+
+
 def test_states_count_a_patient_once_though_their_spells_overlap():
     refills = [("A", 0, 30), ("A", 20, 50), ("B", 50, 96)]
     edges, shares = states_over_time(digest_of([refills] * 15 + [[("B", 0, 96)]] * 5), None, 96)

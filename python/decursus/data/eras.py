@@ -26,6 +26,14 @@ USUAL_SUPPLY = 30.0
 ENDINGS = ("add-on", "switch", "step-down", "break", "stop", "ongoing", "death")
 _ADD_ON, _SWITCH, _STEP_DOWN, _BREAK, _STOP, _ONGOING, _DEATH = range(len(ENDINGS))
 _MOST_COMBINATIONS = 200_000
+_OTHER_DOMAINS = [
+    "Visit*",
+    "Condition*",
+    "Procedure:*",
+    "Device:*",
+    "Measurement:*",
+    "Observation:*",
+]
 # Not the sign in "HER2+ therapy" or "Na+".
 _JOINER = re.compile(r"(?<=[^\s+])\+(?=\w)")
 
@@ -58,13 +66,20 @@ def made_lasting(events: Timelines, types: list[str], index: list[str]) -> tuple
     return replace(events, ends=np.where(blank, events.times + length, events.ends)), None
 
 
+def _not_drugs(events: Timelines) -> Bools:
+    """Return OMOP's stays and the like, which beside drugs are no treatments unless named so."""
+    with_drugs = any(table.startswith("drug") for table in events.reading.get("tables", ()))
+    named = [name for rule in events.rules if rule["step"] == "lasting" for name in rule["types"]]
+    return matches(events.types, _OTHER_DOMAINS * with_drugs) & ~matches(events.types, named)
+
+
 def in_no_line(cohort: Timelines) -> frozenset[str]:
     """Return the types of the point events beside the lines, but for death and the index."""
     if cohort.ends is None or not era_rule(cohort):
         return frozenset()
     index = [name for rule in cohort.rules for name in rule.get("index") or ()]
     points = np.bincount(cohort.codes[np.isnan(cohort.ends)], minlength=len(cohort.types)) > 0
-    points &= ~(death_types(cohort) | matches(cohort.types, index))
+    points &= ~(death_types(cohort) | matches(cohort.types, index) | _not_drugs(cohort))
     return frozenset(compress(cohort.types, points))
 
 
@@ -81,6 +96,9 @@ def make_eras(events: Timelines, gap: float, min_overlap: float) -> tuple[Timeli
                 "that of the days' supply with --duration (end= or duration= in Python)."
             )
         return events, words
+    if (others := _not_drugs(events)).any():
+        events = replace(events, ends=np.where(others[events.codes], np.nan, events.ends))
+    assert events.ends is not None
     is_point = np.isnan(events.ends)
     spells = keep_rows(events, ~is_point) if is_point.any() else events
     if events.dated and gap % 1 == min_overlap % 1 == 0:

@@ -220,7 +220,7 @@ def disclosable_steps(pathways: pd.DataFrame) -> pd.DataFrame:
 
     A step that all but 1 to 4 patients have gets the same figures, however many those are.
     """
-    steps = pathways.groupby(["cluster", "step"], sort=False).ngroup().to_numpy(np.int64)
+    steps = pathways.groupby(["cluster", "step"], sort=False).ngroup().to_numpy().astype(np.int64)
     kept = _disclosable(steps, pathways["patients"].to_numpy())
     table, steps = pathways[kept], steps[kept]
     shares, of = (table["support"] * table["probability"]).to_numpy(), table["of"].to_numpy()

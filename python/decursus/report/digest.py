@@ -10,7 +10,7 @@ import pandas as pd
 from decursus._arrays import Floats, Ints, owners
 from decursus._privacy import SMALLEST_SHOWN, rounded_share
 from decursus._stats import grouped_medians
-from decursus._wording import and_list
+from decursus._wording import and_list, duration_in_words
 from decursus.data.eras import ENDINGS, era_rule, how_lines_end
 from decursus.data.events import Events
 from decursus.errors import InputError
@@ -248,6 +248,19 @@ class Digest:
         enough = np.bincount(labels, minlength=count) >= SMALLEST_SHOWN
         return pd.DataFrame(medians)[enough].reindex(list(self.sizes))
 
+    @property
+    def caution(self) -> str:
+        """Words for clusters of whole records that last years in some, and far less in others."""
+        short, long = self.records["length"].min(), self.records["length"].max()
+        if self.unit != "days" or self.cohort.window[1] < np.inf or not long > max(3 * short, 365):
+            return ""
+        return (
+            f"The median record lasts {duration_in_words(short, 'days')} in one cluster and "
+            f"{duration_in_words(long, 'days')} in another, so the clusters may only tell how long "
+            "patients were seen. To compare like with like, give an index event and a window "
+            "(--index and --after)."
+        )
+
     @cached_property
     def pathways(self) -> dict[int, str]:
         """Each cluster's steps in words, with their times where clusters share their events."""
@@ -256,7 +269,7 @@ class Digest:
         alike = pd.Series(words, dtype=object).duplicated(keep=False)
         # Or patients who begin in different states would seem to begin with nothing.
         late = self.steps.groupby("cluster")["time"].min().reindex(list(self.sizes))
-        late = (late > self.records["start"]) & self.has_states
+        late = (late - self.records["start"] > self.records["length"] / 100) & self.has_states
         return {
             c: f"{VARIOUS} > " * bool(late[c])
             + pathway_in_words(own, self.unit, alike[c] or late[c])

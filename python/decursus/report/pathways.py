@@ -135,7 +135,7 @@ def report_of(
         weighted=is_weighted(model),
         sampled=digest.sampled,
         states=digest.has_states,
-        windowed=math.isfinite(digest.cohort.window[1]),
+        caution=digest.caution,
         lines=era_rule(digest.cohort) is not None,
         origin=digest.axis.origin,
         shares=tables.share_rows(digest),
@@ -246,7 +246,7 @@ def _cluster_figure(digest: Digest, cluster: int) -> str:
     left = max(_room(map(label, digest.steps["event"].unique())), 1.3)
     ax = sheet.axes(left, 6.5, top=top + 0.25)
     sheet.title(ax, f"Typical pathway of cluster {cluster}")
-    plots.timeline(ax, digest, cluster, beside=1)
+    plots.timeline(ax, digest, cluster, beside=None if digest.has_states else 1)
     ax = sheet.axes(7.05, _RIGHT, top=top + 0.25)
     sheet.title(ax, "Patients in each state" if digest.has_states else "Events per patient")
     (plots.states if digest.has_states else plots.histogram)(ax, digest, cluster, most_ticks=5)

@@ -62,6 +62,8 @@ def cluster_lines(digest: Digest) -> Iterator[str]:
             yield f"  {'' if is_cluster else '  '}Stability {evidence}"
     for number in digest.model.clusters_.index.difference(list(digest.sizes)):
         yield f"Cluster {number}, {HIDDEN} patients: too few to describe"
+    if digest.caution:
+        yield digest.caution
     patients = digest.model.assignments_
     if atypical := int(patients["atypical"].sum()):
         among = f"{Tally.of(atypical)} of {len(patients):,}"
