@@ -176,7 +176,7 @@ def test_the_command_writes_lines_and_its_model_replays_them(command, tmp_path):
 
 def test_the_command_tells_of_blanks_that_change_the_lines(command, tmp_path):
     rows = "".join(
-        f"{id},0,diagnosis,\n{id},0,A,{id or ''}\n{id},5,B,\n{id},99,Death,\n" for id in range(12)
+        f"{id},0,diagnosis,\n{id},0,A,{id or ''}\n{id},5,B,\n{id},90,Death,\n" for id in range(12)
     )
     (source := tmp_path / "fills.csv").write_text(f"id,time,event,supply\n{rows}")
     options = ["--duration", "supply", "--eras", 30, "--index", "diagnosis", "-k", 1]

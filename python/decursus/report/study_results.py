@@ -189,13 +189,10 @@ def fixed_times_text(digest: Digest, survival: Survival, whole: Survival) -> pd.
 
     `whole` is the analysis that holds every outcome, and `survival` is it or one that competes.
     """
-    names = ["survival", "low", "high"]
-    if whole.competing:
-        names = [f"cumulative_incidence{end}" for end in ("", "_low", "_high")]
     later = survival.at_times[survival.at_times["time"] > 0]
     rows = []
     for cluster, own in later[later["cluster"].isin(list(digest.sizes))].groupby("cluster"):
-        shares = 100 * _coarsened(own[names].to_numpy(), whole, cluster)
+        shares = 100 * _coarsened(own[_estimates(whole)].to_numpy(), whole, cluster)
         followed = own["at_risk"].to_numpy() >= SMALLEST_SHOWN
         told = list(_far_enough(own["events"]))
         # A figure that is not told lies between those on either side.
@@ -211,6 +208,13 @@ def fixed_times_text(digest: Digest, survival: Survival, whole: Survival) -> pd.
     what = "Had the outcome" if whole.competing else "Free of the outcome"
     times = [_time_in_words(time, survival.time_unit) for time in later["time"].unique()]
     return pd.DataFrame(rows, columns=[f"{what}, % (95% interval)", *times])
+
+
+def _estimates(survival: Survival) -> list[str]:
+    """Return the columns of the curve to show: survival or, where outcomes compete, incidence."""
+    if "competing_events" in survival.summary:
+        return [f"cumulative_incidence{end}" for end in ("", "_low", "_high")]
+    return ["survival", "low", "high"]
 
 
 def _numbers_at_risk(survival: Survival, cluster: Any) -> list[str]:
@@ -264,9 +268,6 @@ def outcome_curves(
 ) -> "Axes":
     """Draw curves through points that lie 5 or more events apart. `whole` holds every outcome."""
     rising = "competing_events" in found.summary
-    columns = ["survival", "low", "high"]
-    if rising:
-        columns = [f"cumulative_incidence{end}" for end in ("", "_low", "_high")]
     marks: list[Any] = []
     names = []
     for cluster, curve in found.curves.groupby("cluster"):
@@ -279,7 +280,7 @@ def outcome_curves(
         if not len(points):
             continue
         shown = curve.iloc[np.union1d(spaced(points, _MOST_POINTS), [0, points[-1]])]
-        share, low, high = 100 * _coarsened(shown[columns].to_numpy().T, whole, cluster)
+        share, low, high = 100 * _coarsened(shown[_estimates(found)].to_numpy().T, whole, cluster)
         place = list(found.summary.index).index(cluster)
         colour = cluster_colour(1 + place)
         marks += ax.plot(shown["time"], share, c=colour, ls=line_style(place))
