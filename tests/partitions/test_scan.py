@@ -132,4 +132,4 @@ def test_a_placeholder_among_numeric_times_is_refused_in_partitions_too(events, 
     events = events.assign(time=np.arange(len(events)) % 50)
     events.iloc[3, events.columns.get_loc("time")] = -999
     with pytest.raises(dc.InputError, match=r"'-999' is a placeholder"):
-        everything(scanned(split(events)))
+        everything(scanned(split(events, events["id"] % 2)))
