@@ -291,7 +291,7 @@ def test_honest_dates_are_hardly_ever_placeholders(years, rounded):
         ([0, 5, 30], [-999]),
         ([-40, 5, 30], [-9999, -99]),
         (range(0, 365, 7), [9999]),
-        ([0, 1, 2], [99, 99]),
+        (range(24), [99]),
         (range(-3000, 3000, 7), [-999] * 5),
     ],
 )
@@ -305,7 +305,7 @@ def test_nines_are_no_time(real, codes):
 
 @pytest.mark.parametrize(
     "values",
-    [[0, 5, 999], [-999, -700, 0], [-1, 0, 4], [*range(2000)] * 6, [*range(99), *[99] * 9]],
+    [[0, 5, 999, 999], [-999, -700, 0], [-1, 0, 4], [*range(2000)] * 6, [*range(99), *[99] * 9]],
 )
 def test_nines_among_their_like_are_times(values):
     assert as_times(column(values)).tolist() == values

@@ -63,8 +63,8 @@ def _is_code(code: float, count: int, times: Floats) -> bool:
     beyond = beyond[np.isfinite(beyond) & ~np.isin(beyond, _NINES)]
     if not len(beyond):
         others = len(pd.unique(times[np.isfinite(times) & ~np.isin(times, _NINES)]))
-        # In a few rows, one late event is as likely.
-        return others >= (_ENOUGH if code > 0 and count == 1 else 2)
+        # Among a few other times, day 99 or 999 is as likely to be meant.
+        return others >= (_ENOUGH if 0 < code < 1000 else 2)
     if count < _HEAP or abs(code) < 100:
         return False
     near = np.unique_counts(beyond[np.abs(beyond - code) < abs(code) / 5]).counts
