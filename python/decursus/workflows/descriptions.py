@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from textwrap import shorten
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from decursus._arrays import Ints
 from decursus._privacy import HIDDEN, Tally
@@ -75,23 +77,19 @@ class SampledSequences:
     """Counts everybody's sequences in bounded memory: those that the sample lacks are pooled."""
 
     types: tuple[str, ...]
-    known: "pd.Index[str]"
+    known: pa.Array
 
     @classmethod
     def of(cls, sample: Events) -> Self:
         """Return the counter of this sample's sequences."""
-        return cls(sample.types, pd.Index(sequence_counts(sample, [1] * len(sample))["sequence"]))
+        return cls(sample.types, pa.array(sequence_counts(sample, [1] * len(sample))["sequence"]))
 
     def count(self, partition: Events, clusters: Ints) -> pd.DataFrame:
         """Return `sequence_counts` for one partition."""
         table = sequence_counts(partition.with_types(self.types), clusters)
-        return _summed(
-            table.assign(
-                sequence=table["sequence"].where(
-                    table["sequence"].isin(self.known), _OTHER_SEQUENCES
-                )
-            )
-        )
+        # The isin of pandas makes a Python object of each known sequence.
+        known = np.asarray(pc.is_in(pa.array(table["sequence"]), self.known))
+        return _summed(table.assign(sequence=table["sequence"].where(known, _OTHER_SEQUENCES)))
 
 
 def total_sequences(parts: Sequence[pd.DataFrame], numbers: Ints) -> pd.DataFrame:
