@@ -275,3 +275,12 @@ def test_death_by_another_name(name, groups):
     for before in (events, events.around("s")):
         cohort = before.around("s", groups=groups)
         assert (cohort.died.tolist(), cohort.follow_up[0]) == ([True, False], 59)
+
+
+def test_rules_take_their_tables_as_around_does():
+    raw = events("7,2021-01-11,x", "8,2021-01-11,x")
+    table = observed("7,2021-01-01,2021-12-31")
+    cohort = raw.around("x", observed=table)
+    assert list(dc.apply_rules(raw, cohort.rules, observed=table).ids) == list(cohort.ids) == ["7"]
+    with pytest.raises(dc.InputError, match="no table 'observation'"):
+        dc.apply_rules(raw, cohort.rules, observation=table)

@@ -171,7 +171,7 @@ class ReadOptions(FormatOptions):
 
         Of the covariates, only the columns that the `conditions` name are read.
         """
-        from decursus.data.follow_up import parse_condition
+        from decursus.data.demographics import parse_condition
         from decursus.io.side_tables import (
             read_covariates,
             read_dates,

@@ -159,7 +159,7 @@ def phenotype(
         raise InputError(
             "Say what to take from --covariates: give --by COLUMN or --predictor COLUMN."
         )
-    groups = read_groups(covariates, by, options.id or "id", options.format) if covariates else by
+    groups = groups_by(covariates, by, options.id or "id", options.format) if covariates else by
     model = SAMGEP(
         method,
         embeddings=read_embeddings(embeddings, **options.format) if embeddings else None,
@@ -191,7 +191,7 @@ def read_predictors(options: ReadOptions, id: str, columns: list[str]) -> "pd.Da
     return read_covariates(options.covariates, id, columns, **options.format)
 
 
-def read_groups(
+def groups_by(
     covariates: Path | None, by: str | None, id: str, format: dict[str, Any]
 ) -> "pd.Series[Any] | None":
     """Return the column that --by names, by id."""

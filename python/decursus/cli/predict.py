@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from decursus.cli.options import Jobs, Out, ReadOptions, ScaleOptions, files_named, option, spread
-from decursus.cli.phenotype import Compare, cohort_summary, read_groups, read_predictors
+from decursus.cli.phenotype import Compare, cohort_summary, groups_by, read_predictors
 from decursus.cli.terminal import say, wrote
 from decursus.errors import InputError
 
@@ -115,7 +115,7 @@ def _arguments(model: "Model", options: ReadOptions, known: LabelOptions) -> dic
         known.labels, id, known.period, known.label, options.label_time, **options.format
     )
     conditions = [rule["condition"] for rule in rules_of(model) if rule["step"] == "where"]
-    groups = read_groups(options.covariates, known.by, id, options.format)
+    groups = groups_by(options.covariates, known.by, id, options.format)
     if isinstance(model, SAMGEP) and model.rules_.predictors and not model.rules_.demographic:
         reading["predictors"] = read_predictors(
             options, id, predictor_columns(model.rules_.predictors)

@@ -4,7 +4,8 @@ import math
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import compress
 from numbers import Integral, Real
 from typing import Any
@@ -29,21 +30,13 @@ from decursus.data.code_matching import (
     truncated,
 )
 from decursus.data.cohort_rules import apply_rules, new_names
-from decursus.data.demographics import demographics
+from decursus.data.demographics import demographics, meets, parse_condition
 from decursus.data.eras import MIN_OVERLAP, in_no_line
-from decursus.data.follow_up import LIMITS, ByPatient, meets, parse_condition
+from decursus.data.follow_up import TABLES, ByPatient, checked_tables
 from decursus.data.history import DEATHS, Rule, StepCount
 from decursus.data.ids import match_ids
 from decursus.data.timelines import AnyEvents, Timelines, patients_per_type
 from decursus.errors import InputError
-
-TABLES = {
-    "index_dates": "index dates",
-    "follow_up": "ends of follow-up",
-    "observed": "observation periods",
-    "covariates": "covariates",
-}
-"""The tables by patient that rules take, in words."""
 
 
 @dataclass(frozen=True)
@@ -76,23 +69,19 @@ class CohortDefinition:
     min_overlap: float | None = None
     treatments: Patterns | None = None
 
-    @property
+    @cached_property
     def tables(self) -> dict[str, Any]:
         """Those arguments that are tables by patient, as keywords of `apply_rules`."""
-        tables = {
-            "index_dates": self.index if isinstance(self.index, pd.Series | Mapping) else None,
-            "follow_up": self.follow_up,
-            "observed": by_id(self.observed, "observed", LIMITS),
-            "covariates": by_id(self.covariates, "covariates") if self.where else None,
-        }
-        return {name: table for name, table in tables.items() if table is not None}
+        dates = self.index if isinstance(self.index, pd.Series | Mapping) else None
+        covariates = self.covariates if self.where else None
+        return checked_tables(vars(self) | {"index_dates": dates, "covariates": covariates})
 
     def rules(self, events: Timelines) -> list[Rule]:
         """Return the rules, checked against the types of these events.
 
         That of `min_patients` is not among them: `rare_rule` needs the whole cohort's counts.
         """
-        if all(value is None or value is False for value in vars(self).values()):
+        if all(getattr(self, each.name) is each.default for each in fields(self)):
             return []
         groups = {} if self.groups is None else expanded(_group_table(self.groups), events.types)
         rules, types = self._observing(events, groups), events.types
@@ -287,14 +276,9 @@ def rare_rule(types: Sequence[str], patients: Ints, total: int, min_patients: fl
     return rule | ({"confidential": True} if is_small(patients[common]).any() else {})
 
 
-def ids_of(table: Any) -> "pd.Index[Any]":
-    """Return the ids of a table by patient."""
-    return table.index if isinstance(table, pd.Series | pd.DataFrame) else pd.Index(list(table))
-
-
 def require_ids(events: Timelines, name: str, table: Any) -> None:
     """Refuse one of a definition's `tables` that is about none of these patients."""
-    if len(events) and (match_ids(events.ids, ids_of(table)) < 0).all():
+    if len(events) and (match_ids(events.ids, table.index) < 0).all():
         raise InputError(
             f"No id among the {TABLES[name]} is in the events, where ids look like "
             f"{events.ids[0]}. Use the same ids in both."
@@ -324,16 +308,6 @@ def checked_end(study_end: Any, dated: bool) -> str | float | None:
         raise InputError(
             f"The end of the study must be {kind}, as the events' times are, not {study_end!r}."
         ) from None
-
-
-def by_id(table: Any, name: str, columns: Sequence[str] = ()) -> Any:
-    """Return a frame keyed by id, given that or one with a column `id`."""
-    if table is None:
-        return None
-    if not isinstance(table, pd.DataFrame) or not set(columns) <= set(table.columns):
-        needs = f" with the columns {' and '.join(columns)}" * bool(columns)
-        raise InputError(f"Give the {TABLES[name]} as a frame by id{needs}, as from read_{name}.")
-    return table.set_index("id") if "id" in table.columns else table
 
 
 def require_patients(counts: Sequence[StepCount]) -> None:

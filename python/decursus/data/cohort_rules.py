@@ -14,9 +14,8 @@ from decursus._wording import listed
 from decursus.data import clock
 from decursus.data import follow_up as observation
 from decursus.data.code_matching import look_up, matches, spellings, truncated
-from decursus.data.demographics import meets_own
+from decursus.data.demographics import meets, meets_own
 from decursus.data.eras import made_lasting, make_eras
-from decursus.data.follow_up import ByPatient
 from decursus.data.history import Rule, StepCount
 from decursus.data.ids import like_ids, match_ids
 from decursus.data.ordering import follows
@@ -35,17 +34,16 @@ from decursus.errors import InputError
 
 _Applied = tuple[Timelines, str | None]
 """The events after a step, and the step in words. None where it has made its own counts."""
+_TABLE_OF = {
+    "align": "index_dates",
+    "follow_up": "follow_up",
+    "observe": "observed",
+    "where": "covariates",
+}
+_ENROLLING = ("index_dates", "observed")
 
 
-def apply_rules(
-    events: AnyEvents,
-    rules: Iterable[Rule],
-    *,
-    index_dates: "ByPatient | None" = None,
-    follow_up: "ByPatient | None" = None,
-    observed: pd.DataFrame | None = None,
-    covariates: pd.DataFrame | None = None,
-) -> AnyEvents:
+def apply_rules(events: AnyEvents, rules: Iterable[Rule], **tables: Any) -> AnyEvents:
     """Give newly read events the steps that another cohort had.
 
     Parameters
@@ -54,10 +52,9 @@ def apply_rules(
         They may lack types that the rules name.
     rules : list of dict
         The other cohort's `rules`.
-    index_dates, follow_up : pandas.Series or mapping, optional
-        A date for each id. Rules record only that such a table is needed.
-    observed, covariates : pandas.DataFrame, optional
-        Likewise, as for `Events.around`.
+    **tables
+        `index_dates` and `follow_up`, with a date for each id, and `observed` and `covariates`, as
+        for `Events.around`. Rules record only that such a table is needed.
 
     Returns
     -------
@@ -71,18 +68,17 @@ def apply_rules(
     >>> dc.apply_rules(new, cohort.rules)[0]
     [('surgery', 0.0), ('chemo', 20.0)]
     """
-    tables = {
-        "align": index_dates,
-        "follow_up": follow_up,
-        "observe": observed,
-        "where": covariates,
-    }
+    if unknown := tables.keys() - observation.TABLES.keys():
+        raise InputError(
+            f"Rules take no table {min(unknown)!r}, only {listed(observation.TABLES)}."
+        )
+    tables = observation.checked_tables(tables)
     steps = [(rule, _step(rule, tables)) for rule in rules]
     given = replace(events, history=events.history.reaching(len(events), len(events.codes)))
     events = given
     observes = events.history.has("observe") or any(r["step"] == "observe" for r, _ in steps)
-    if observes and events.history.everybody and (index_dates is not None or observed is not None):
-        events = observation.with_people(events, people_in(index_dates, observed))
+    if observes and events.history.everybody and tables.keys() & _ENROLLING:
+        events = observation.with_people(events, people_in(tables))
     for rule, step in steps:
         history = replace(events.history, rules=(*events.history.rules, rule))
         events, words = step(replace(events, history=history))
@@ -98,10 +94,9 @@ def apply_rules(
     return _without_unused_types(events).ranked()
 
 
-def people_in(index_dates: "ByPatient | None", observed: pd.DataFrame | None) -> "pd.Index[Any]":
+def people_in(tables: Mapping[str, Any]) -> "pd.Index[Any]":
     """Return the ids in the tables that put a person in the study, with or without events."""
-    dates = None if index_dates is None else observation.as_series(index_dates)
-    ids = [table.index.dropna().unique() for table in (dates, observed) if table is not None]
+    ids = [tables[name].index.dropna().unique() for name in _ENROLLING if name in tables]
     if len(ids) < 2:
         return ids[0] if ids else pd.Index([], dtype=np.int64)
     others = ids[1][match_ids(ids[0], ids[1]) < 0]
@@ -115,8 +110,8 @@ def _step(rule: Rule, tables: Mapping[str, Any]) -> Callable[[Any], tuple[Any, s
         settings = {key: value for key, value in rule.items() if key != "step"}
         if not all(_fits(key, value) for key, value in settings.items()):
             raise TypeError
-        if rule["step"] in tables:
-            settings["table"] = tables[rule["step"]]
+        if rule["step"] in _TABLE_OF:
+            settings["table"] = tables.get(_TABLE_OF[rule["step"]])
         inspect.signature(_STEPS[rule["step"]]).bind(None, **settings)
     except (KeyError, AttributeError, TypeError):
         raise InputError(f"{rule!r} is not a cohort rule that this version knows.") from None
@@ -132,9 +127,9 @@ def _flagged(events: AnyEvents, words: str, patients: Bools) -> AnyEvents:
     return _counted(events, words, True, int(patients.sum()))
 
 
-def _only(events: Timelines, patients: Bools, words: str, optional: bool = True) -> Timelines:
+def _only(events: Timelines, patients: Bools, words: str) -> Timelines:
     """Keep these patients, and count them."""
-    return _counted(events if patients.all() else events.take(patients), words, optional)
+    return _counted(events if patients.all() else events.take(patients), words, True)
 
 
 def _named(patterns: list[str]) -> str:
@@ -227,7 +222,7 @@ def _where(events: Timelines, condition: str, table: Any) -> _Applied:
     if table is None and events.history.demographics:
         return events.take(meets_own(events, condition)), f"Has {condition}"
     covariates = _required(table, "covariates", "--covariates")
-    return events.take(observation.meets(events.ids, covariates, condition)), f"Has {condition}"
+    return events.take(meets(events.ids, covariates, condition)), f"Has {condition}"
 
 
 def _align(

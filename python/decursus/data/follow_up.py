@@ -1,7 +1,5 @@
 """Who is in a study, when they were observed, and what ended their follow-up."""
 
-import operator
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -11,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from decursus._arrays import Bools, Floats, Ints, owners
-from decursus._wording import listed
 from decursus.data import clock
 from decursus.data.ids import match_ids
 from decursus.data.observed import Observed, day_end, day_start, stretch_reaching
@@ -25,17 +22,35 @@ from decursus.data.timelines import (
 )
 from decursus.errors import InputError
 
-_CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|==|!=|=|<|>)\s*(.+?)\s*")
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_FLAGS = {"1": 1, "yes": 1, "y": 1, "true": 1, "0": 0, "no": 0, "n": 0, "false": 0}
 # An end after this, such as 9999-12-31, stands for none.
 _FAR_OFF = clock.moments(np.array("7000", clock.DATE))
 
-LIMITS = ("start", "end")
-"""The columns of a table of observation periods."""
+TABLES = {
+    "index_dates": "index dates",
+    "follow_up": "ends of follow-up",
+    "observed": "observation periods",
+    "covariates": "covariates",
+}
+"""The tables by patient that rules take, in words."""
+_LIMITS = ("start", "end")
 
 ByPatient: TypeAlias = "pd.Series[Any] | Mapping[Any, Any]"
 """A date, or a number, for each id: what `read_dates` returns."""
+
+
+def checked_tables(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the `TABLES` that are given, each as a Series or a frame keyed by id."""
+    tables = {name: given[name] for name in TABLES if given.get(name) is not None}
+    for name, table in tables.items():
+        if name == "index_dates" or (name == "follow_up" and not isinstance(table, pd.DataFrame)):
+            tables[name] = pd.Series(table)
+            continue
+        columns = {"observed": _LIMITS, "follow_up": ("end",)}.get(name, ())
+        if not isinstance(table, pd.DataFrame) or not set(columns) <= set(table.columns):
+            needs = f", with {' and '.join(map(repr, columns))} among its columns" * bool(columns)
+            raise InputError(f"Give the {TABLES[name]} as a frame by id{needs}.")
+        tables[name] = table.set_index("id") if "id" in table.columns else table
+    return tables
 
 
 def with_people(events: AnyEvents, ids: "pd.Index[Any]") -> AnyEvents:
@@ -66,7 +81,7 @@ def with_observation(
 def with_table(events: Timelines, table: pd.DataFrame) -> Timelines:
     """Replace the source's observation periods by a table's. Earlier steps' ends still hold."""
     earlier, trimmed = events.observed, events.history.has("observed_only")
-    starts, ends = (as_times(table[key], f"{key} of observation", key == "end") for key in LIMITS)
+    starts, ends = (_times_in(table[key], f"{key} of observation", key == "end") for key in _LIMITS)
     events = with_observation(events, table.index, starts, ends)
     events = with_deaths(events, table)
     if earlier is not None:
@@ -230,7 +245,7 @@ def _end_times(events: Timelines, ends: Floats) -> Floats:
     return np.where(np.isfinite(times), times, np.nan)
 
 
-def as_times(column: "pd.Series[Any]", what: str, end: bool = False) -> NDArray[Any]:
+def _times_in(column: "pd.Series[Any]", what: str, end: bool = False) -> NDArray[Any]:
     """Return the dates or numbers of a table's column, with NaT or NaN for blanks.
 
     A period, such as a month, is its first day or, as an `end`, its last.
@@ -246,75 +261,16 @@ def as_times(column: "pd.Series[Any]", what: str, end: bool = False) -> NDArray[
     raise InputError(f"Each {what} must be a date or a number. For text, use a reader of decursus.")
 
 
-def as_series(table: ByPatient) -> "pd.Series[Any]":
-    """Return a table by patient as a Series keyed by id."""
-    return table if isinstance(table, pd.Series) else pd.Series(table)
-
-
-def moments_by_patient(events: Timelines, table: ByPatient, what: str, end: bool = False) -> Floats:
+def moments_by_patient(
+    events: Timelines, table: "pd.Series[Any]", what: str, end: bool = False
+) -> Floats:
     """Return each patient's moment in a table, or NaN. `what` names it in a message."""
-    series = as_series(table).dropna()
+    series = table.dropna()
     patients = match_ids(events.ids, series.index)
     found, moments = patients[patients >= 0], np.full(len(events), np.nan)
-    own = moments_of(events, as_times(series, what, end)[patients >= 0])
+    own = moments_of(events, _times_in(series, what, end)[patients >= 0])
     moments[found] = own
     if (differs := (moments[found] != own) & ~np.isnan(own)).any():
         name = events.ids[found[differs.argmax()]]
         raise InputError(f"Patient {name} has more than one {what}. Keep one for each patient.")
     return np.where(np.isfinite(moments), moments, np.nan)
-
-
-def parse_condition(condition: Any) -> tuple[str, str, str]:
-    """Return the column, the comparison and the value."""
-    if not isinstance(condition, str) or not (found := _CONDITION.fullmatch(condition)):
-        raise InputError(
-            f"{condition!r} is no condition. Give a column, one of = != < <= > >= and a value, "
-            "such as 'age>=18' or 'sex=F'."
-        )
-    return found[1], found[2], found[3].strip("'\"")
-
-
-def meets(ids: "pd.Index[Any]", covariates: pd.DataFrame, condition: str) -> Bools:
-    """Return which patients meet a condition. A blank, or the lack of a row, meets none."""
-    name, comparison, text = parse_condition(condition)
-    if name not in covariates:
-        names = listed(covariates.columns, 12, quoted=True)
-        raise InputError(f"The covariates have no column {name!r} for {condition!r}, only {names}.")
-    if covariates.index.has_duplicates:
-        repeated = covariates.index[covariates.index.duplicated()][0]
-        raise InputError(f"Patient {repeated} has more than one row of covariates. Keep one.")
-    column = covariates[name].dropna()
-    if pd.api.types.is_numeric_dtype(column) or column.dtype.kind == "M":
-        parts = [text] if comparison in _ORDERS else text.split(",")
-        values = [_value(column, part.strip(), condition) for part in parts]
-        column = column if column.dtype.kind == "M" else column.astype(float)
-    else:
-        column = column.astype(str)
-        values = _levels(column, comparison, text, condition)
-    if comparison in _ORDERS:
-        met = _ORDERS[comparison](column, values[0])
-    else:
-        met = column.isin(values) != (comparison == "!=")
-    return np.append(met, False)[match_ids(column.index, ids)]
-
-
-def _value(column: "pd.Series[Any]", text: str, condition: str) -> Any:
-    dated = column.dtype.kind == "M"
-    try:
-        if not dated:
-            return float(_FLAGS.get(text.lower(), text) if column.dtype.kind == "b" else text)
-        return pd.Timestamp(pd.to_datetime(text, format="ISO8601"))
-    except ValueError:
-        kind = "a date such as 2021-03-04" if dated else "a number"
-        raise InputError(f"In {condition!r}, {text!r} is not {kind}. Give one.") from None
-
-
-def _levels(column: "pd.Series[Any]", comparison: str, text: str, condition: str) -> list[str]:
-    known = sorted(column.unique())
-    levels = [text] if text in known else [part.strip() for part in text.split(",")]
-    if comparison in _ORDERS or not set(levels) <= set(known):
-        raise InputError(
-            f"In {condition!r}, the column holds the levels {listed(known, 12, quoted=True)}. "
-            "After = or !=, name one of them, or several with commas between."
-        )
-    return levels

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from decursus.data import clock
-from decursus.data.cohort import by_id, checked_end, observe_rule, require_ids
+from decursus.data.cohort import checked_end, observe_rule, require_ids
 from decursus.data.cohort_rules import apply_rules, renamed
 from decursus.data.events import Events
-from decursus.data.follow_up import LIMITS, ByPatient, last_moments
+from decursus.data.follow_up import checked_tables, last_moments
 from decursus.data.history import Rule
 from decursus.errors import InputError
 
@@ -47,15 +46,7 @@ class Preprocessing:
         return cls(reading, tuple(_shareable(cohort)), cohort.time_unit, cohort.dated)
 
     def apply(
-        self,
-        events: Events,
-        *,
-        index_dates: "ByPatient | None" = None,
-        follow_up: "ByPatient | None" = None,
-        observed: pd.DataFrame | None = None,
-        covariates: pd.DataFrame | None = None,
-        study_end: Any = None,
-        in_days: bool = False,
+        self, events: Events, study_end: Any = None, in_days: bool = False, **tables: Any
     ) -> Events:
         """Apply the rules that the events have not had. `in_days` says that numbers are days.
 
@@ -70,19 +61,14 @@ class Preprocessing:
             events = renamed(events, [plain.get(name, name) for name in events.types]).ranked()
         if not in_days:
             self._check_times(events)
-        if index_dates is not None and not any(r.get("index", 0) is None for r in self.rules):
+        tables = checked_tables(tables)
+        if "index_dates" in tables and not any(r.get("index", 0) is None for r in self.rules):
             raise InputError("The model's cohort took no table of index dates. Leave it out.")
-        observed = by_id(observed, "observed", LIMITS)
-        tables: dict[str, Any] = {
-            "index_dates": index_dates,
-            "follow_up": follow_up,
-            "observed": observed,
-        }
         for name, table in tables.items():
-            if table is not None and events.history.everybody:
+            if name != "covariates" and events.history.everybody:
                 require_ids(events, name, table)
         end = checked_end(study_end, events.dated)
-        rules = _observing(list(self.rules), follow_up is not None, observed is not None, end)
+        rules = _observing(list(self.rules), "follow_up" in tables, "observed" in tables, end)
         # The events' own account of observed time is no other cohort step.
         done = [
             rule for rule in _shareable(events) if rule["step"] not in _OBSERVING or rule in rules
@@ -105,8 +91,7 @@ class Preprocessing:
         if study_end is None:
             _require_earlier(events, remaining)
         if remaining:
-            covariates = by_id(covariates, "covariates")
-            events = apply_rules(events, remaining, covariates=covariates, **tables)
+            events = apply_rules(events, remaining, **tables)
         return replace(events, time_unit=self.time_unit) if in_days else events
 
     def enrols(self, tables: Mapping[str, Any]) -> bool:

@@ -230,7 +230,7 @@ def by_file(files: Files, n_jobs: Jobs) -> list[Partition]:
     return partitions
 
 
-def by_id(files: Files, n_jobs: Jobs) -> list[Partition] | None:
+def by_id_ranges(files: Files, n_jobs: Jobs) -> list[Partition] | None:
     """Return ranges of ids across all the files, unless those would have to be read too often."""
     partitions, rows = _slices(_ranges_of(files.every, n_jobs), files.meds)
     return partitions if rows <= _MOST_READINGS * sum(file.rows for file in files.every) else None

@@ -18,16 +18,14 @@ from decursus.data.binning import NEW_TYPES, NO_START, bin_partition, not_featur
 from decursus.data.clock import DATE, DAY
 from decursus.data.code_matching import are_named, require_match, spelt_out
 from decursus.data.cohort import (
-    TABLES,
     CohortDefinition,
-    ids_of,
     rare_rule,
     require_ids,
     require_patients,
 )
 from decursus.data.cohort_rules import apply_rules, people_in
 from decursus.data.events import Events
-from decursus.data.follow_up import with_people
+from decursus.data.follow_up import TABLES, with_people
 from decursus.data.history import History, Rule, StepCount
 from decursus.data.ids import like_ids, match_ids
 from decursus.data.labels import Labels, apply_labels, check_known
@@ -190,9 +188,9 @@ def gather_events(
     """
     given = {name: table for name, table in (tables or {}).items() if table is not None}
     known: dict[str, pd.Index[Any]] = {
-        name: ids_of(table).dropna().unique() for name, table in given.items()
+        name: table.index.dropna().unique() for name, table in given.items()
     }
-    people = people_in(given.get("index_dates"), given.get("observed"))[: None if enrols else 0]
+    people = people_in(given)[: None if enrols else 0]
     if isinstance(source, Whole):
         raw = raw_events(source)
         cohort = prepare(raw)

@@ -166,7 +166,7 @@ def _scan(
     look = partial(_look, files.columns, optional, columns, format, scratch)
     seen, types = _look_at([*files.ranges] or layout.by_file(files, n_jobs), files, look, n_jobs)
     if problem := _spanning(seen, files, scratch, n_jobs):
-        if regrouped := None if files.ranges else layout.by_id(files, n_jobs):
+        if regrouped := None if files.ranges else layout.by_id_ranges(files, n_jobs):
             seen, types = _look_at(regrouped, files, look, n_jobs)
         if not regrouped or (problem := _spanning(seen, files, scratch, n_jobs)):
             raise InputError(

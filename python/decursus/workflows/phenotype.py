@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from inspect import signature
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,7 +50,7 @@ from decursus.phenotypes.review import review
 from decursus.phenotypes.samgep import SAMGEP, checked_settings, fit_sample
 from decursus.phenotypes.training import seed_of
 from decursus.report.phenotypes import phenotype_report
-from decursus.workflows.run import MODEL, REPORT, Run, split_keywords, working_in
+from decursus.workflows.run import MODEL, REPORT, Run, working_in
 
 RESULTS = (
     *("predictions.csv", "patients.csv", "predicted_events.csv", "draws.csv", "curves.csv"),
@@ -203,7 +204,8 @@ def labelled_periods(
     table = (
         options.pop("predictors") if isinstance(options.get("predictors"), pd.DataFrame) else None
     )
-    making, reading = split_keywords(make_periods, options)
+    reading = dict(options)
+    making = {key: reading.pop(key) for key in options if key in signature(make_periods).parameters}
     ignore, start = reading.pop("ignore", ()), making.pop("start", None)
     known, unknown = as_labels(labels, reading), making.pop("unknown_patients", "refuse")
     if period_length is None:

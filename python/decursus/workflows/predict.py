@@ -14,8 +14,8 @@ from decursus._arrays import Ints
 from decursus._parallel import Jobs
 from decursus._wording import listed
 from decursus.data.code_matching import respelt
-from decursus.data.cohort import TABLES, by_id
 from decursus.data.events import Events
+from decursus.data.follow_up import TABLES, checked_tables
 from decursus.data.history import Rule
 from decursus.data.labels import Labels
 from decursus.data.notes import added_notes
@@ -56,7 +56,7 @@ from decursus.workflows.phenotype import (
     usual_quota,
     with_predictors,
 )
-from decursus.workflows.run import MODEL, REPORT, Run, split_keywords, working_in
+from decursus.workflows.run import MODEL, REPORT, Run, working_in
 
 RESULTS = (
     *("assignments.csv", "clarity.csv", "lines.csv", "attrition.csv", "unknown_types.csv"),
@@ -233,7 +233,8 @@ class _NewData:
     def __init__(
         self, model: Model, source: Source, labels: Any, options: Mapping[str, Any]
     ) -> None:
-        for_events, reading = split_keywords(Preprocessing.apply, options)
+        reading = dict(options)
+        for_events = {x: reading.pop(x) for x in options if x in (*TABLES, "study_end", "in_days")}
         self.predictors = reading.pop("predictors", None)
         if self.predictors is not None and not (
             isinstance(model, SAMGEP) and model.rules_.predictors
@@ -261,10 +262,8 @@ class _NewData:
         self.known = model.rules_.features if isinstance(model, SAMGEP) else model.model_.types
         # Workers get this alone, and not the estimator with its patients.
         self.prepare = partial(_prepare, _preprocessing_of(model), self.known, for_events)
-        tables = {name: table for name, table in for_events.items() if name in TABLES}
-        tables["observed"] = by_id(tables.get("observed"), "observed")
         enrols = _preprocessing_of(model).enrols(for_events)
-        self.gather = partial(gather_events, tables=tables, enrols=enrols)
+        self.gather = partial(gather_events, tables=checked_tables(for_events), enrols=enrols)
 
     def cohort(self, data: Whole | Scan) -> Gathered[Events]:
         found = self.gather(data, self.prepare, Quota(0, _CHECKED, _EVENTS_CHECKED))

@@ -1,11 +1,10 @@
 """What the pipelines share: the folder in which a run works, and what it hands back."""
 
-import inspect
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import pandas as pd
 
@@ -65,12 +64,3 @@ def working_in(
     """Claim the folder for a command's results, and hold BLAS back while they are made."""
     with claimed(out, command, names, inputs) as folder, one_blas_thread():
         yield folder
-
-
-def split_keywords(
-    function: Callable[..., Any], options: Mapping[str, Any]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the options that a function names among its parameters, and the others."""
-    names = inspect.signature(function).parameters
-    own = {name: value for name, value in options.items() if name in names}
-    return own, {name: value for name, value in options.items() if name not in own}
