@@ -12,7 +12,7 @@ import decursus as dc
 from decursus.report.digest import Digest
 from decursus.report.flow import flows
 from decursus.report.pathway_plots import events_over_time, states_over_time
-from decursus.report.pathway_tables import contrast_table, fit_table, share_rows
+from decursus.report.pathway_tables import contrast_table, fit_table, record_rows, share_rows
 from decursus.report.pathways import pathway_report
 from decursus.report.style import label, wrapped
 
@@ -122,6 +122,15 @@ def test_clusters_of_long_and_short_records_come_with_a_caution():
     short, long = [[("A", 0), ("A", 100)]] * 10, [[("A", 0), ("A", 900)]] * 10
     assert "100 days in one cluster and 900 days" in digest_of(short, long, unit="days").caution
     assert not digest_of([WARD] * 9, [HOME] * 6, unit="days").caution
+
+
+def test_each_cluster_says_how_many_were_not_seen_throughout():
+    early = [("triage", 0), ("Death", 2)]
+    cohort = dc.Events.from_sequences([WARD] * 30 + [early] * 10 + [early[:1]] * 10)
+    cohort = cohort.around("triage", after=40, drop="Death")
+    rows = record_rows(Digest(dc.PathwayClustering(2).fit(cohort), cohort))
+    assert rows["Observed for only a part of the window"] == ["none", "50%"]
+    assert rows["Median number of events"] == ["4", "1"]
 
 
 def test_states_count_a_patient_once_though_their_spells_overlap():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from decursus._arrays import Bools, Floats
 from decursus._privacy import SMALLEST_SHOWN, as_stated, blurred, percent, rounded_share
 from decursus._wording import and_list, duration_in_words, number, with_range
 from decursus.data.eras import era_rule
@@ -79,10 +80,21 @@ def record_rows(digest: Digest) -> dict[str, list[str]]:
     """Return the size of each cluster's records, by which a reader can tell if that is all."""
     records = digest.records
     lengths = (duration_in_words(x, digest.unit) if x >= 0 else "" for x in records["length"])
-    return {
+    rows = {
         "Median number of events": [number(count, ",.10g") for count in records["events"]],
         "Median time from the first to the last": list(lengths),
     }
+    # Patients who die or leave early have had less time for any event.
+    if (partly := digest.events.incomplete).any():
+        own = (digest.labels == cluster for cluster in digest.sizes)
+        words = [_share_of(partly[each], digest.weights[each]) for each in own]
+        rows["Observed for only a part of the window"] = words
+    return rows
+
+
+def _share_of(marked: Bools, weights: Floats) -> str:
+    patients = as_stated(int(marked.sum()), len(marked))
+    return share_in_words(patients, len(marked), float(np.average(marked, weights=weights)))
 
 
 def sequence_tables(digest: Digest) -> dict[Any, pd.DataFrame]:
@@ -158,17 +170,12 @@ def group_rows(digest: Digest) -> Iterator[dict[str, Any]]:
 
 def fit_table(digest: Digest) -> pd.DataFrame:
     """Return how surely each cluster's patients belong to it, and how many fit no cluster."""
-    patients = digest.model.assignments_.iloc[digest.drawn].assign(weight=digest.weights)
     rows = []
-    for cluster, own in patients.groupby(digest.labels):
-        shares = [
-            share_in_words(
-                as_stated(int(marked.sum()), len(own)),
-                len(own),
-                np.average(marked, weights=own["weight"]),
-            )
-            for marked in (own["probability"] < _SURE, own["atypical"])
-        ]
+    for cluster in digest.sizes:
+        inside = digest.labels == cluster
+        own = digest.model.assignments_.iloc[digest.drawn[inside]]
+        marks = own["probability"] < _SURE, own["atypical"]
+        shares = [_share_of(each.to_numpy(), digest.weights[inside]) for each in marks]
         middle = with_range(*own["probability"].quantile([0.5, 0.25, 0.75]))
         rows.append((digest.title(cluster), middle, *shares))
     columns = ["Cluster", "Probability of belonging", f"Under {_SURE}", "Fit no cluster"]

@@ -206,7 +206,7 @@ def _keyed_sheet(digest: Digest, events: Iterable[str], height: float) -> tuple[
     rows = math.ceil(len(keyed) / max(WIDTH // (_room(map(label, keyed)) + 0.45), 1))
     sheet = Sheet(height + (top := 0.19 * rows + 0.15))
     columns = math.ceil(len(keyed) / max(rows, 1))
-    digest.palette.legend(sheet.figure, keyed, loc="upper center", ncols=columns, handlelength=1)
+    digest.palette.legend(sheet.figure, keyed, loc="upper right", ncols=columns, handlelength=1)
     return sheet, top
 
 
