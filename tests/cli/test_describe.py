@@ -97,3 +97,10 @@ def test_a_table_of_follow_up_says_who_died(command, tmp_path, flags, deaths):
     done = command("describe", events, "--follow-up", people, "--follow-up-column", "end")
     assert done.status == 0
     assert ("end the follow-up of 1 patients" in done.out) == deaths
+
+
+def test_a_slip_among_the_deaths_is_refused(command, tmp_path):
+    (events := tmp_path / "events.csv").write_text("id,time,event\na,1,x\nb,1,x\n")
+    (people := tmp_path / "people.csv").write_text("id,end,died\na,5,1\nb,7,ca. 1\n")
+    done = command("describe", events, "--follow-up", people, "--follow-up-column", "end")
+    assert "line 3, column 'died'" in done.err

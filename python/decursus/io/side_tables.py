@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -138,13 +137,11 @@ def read_follow_up(source: Source, id: str, time: str | None, **format: Any) -> 
     """Read the ends of follow-up. With a column of flags `died`, give a frame of `end` and that."""
     ends = read_dates(source, id, time, **format)
     table = read_by_patient(source, id, {}, {"died": "died"}, **format)
-    with suppress(InputError):  # The column may hold dates of death.
-        if "died" in table and table["died"].name != ends.name:
-            patients, _ = as_ids(table["id"])
-            died = np.bincount(patients, as_flags(table["died"]) == 1) > 0
-            ledger.remark(table.name, f"{ends.name} is a death where {table['died'].name} says so.")
-            return pd.DataFrame({"end": ends, "died": died})
-    return ends
+    if "died" not in table or (flags := table["died"]).name == ends.name or looks_dated(flags):
+        return ends
+    ledger.remark(table.name, f"{ends.name} is a death where {flags.name} says so.")
+    died = np.bincount(as_ids(table["id"])[0], as_flags(flags) == 1) > 0
+    return pd.DataFrame({"end": ends, "died": died})
 
 
 def read_groups(

@@ -118,7 +118,7 @@ class Comparisons:
                 )
                 used = listed(found["membership"]["covariate"].unique(), 12)
                 notes.append(
-                    f"The odds of membership are adjusted for each other: {used}. Each must be "
+                    f"The odds of membership come from one regression on {used}. Each must be "
                     "known by time 0; choose them with --covariate."
                 )
             except NotEstimableError as error:
