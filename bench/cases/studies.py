@@ -14,7 +14,7 @@ from cases.events import around, resorted, tidy, with_means
 from cases.inputs import SHORT, SMALL, TYPES, WINDOW, K
 from decursus.datasets.omop import simulate_cdm
 
-WASHOUT = 30
+COMMONEST, WASHOUT = "code 0", 30
 
 
 @cache
@@ -93,7 +93,7 @@ def new_users(d):
     limits = d.observed.sub(d.events.origins, axis=0) / pd.Timedelta(days=1)
     rows = d.frame.join(limits, on="id")
     rows = rows[rows["time"].between(rows["start"], rows["end"])]
-    index = rows[rows["event"] == d.some_types[0]]
+    index = rows[rows["event"] == COMMONEST]
     free = index["time"] - index.groupby("id")["time"].shift().fillna(index["start"])
     start = index[free >= WASHOUT].groupby("id")["time"].min()
     rows = rows.assign(time=rows["time"] - rows["id"].map(start))
@@ -113,7 +113,7 @@ step(
 )
 step(
     "Events.around (observed time)",
-    lambda d: d.events.around(d.some_types[0], after=WINDOW, observed=d.observed, washout=WASHOUT),
+    lambda d: d.events.around(COMMONEST, after=WINDOW, observed=d.observed, washout=WASHOUT),
     lambda d: with_means(new_users(d)),
 )
 step(
