@@ -1,32 +1,126 @@
-"""The clusterings' speed and memory.
+"""The clusterings' speed and memory, beside peers in the same run.
 
-    python bench/pathway_speed.py SHARED [RSCRIPT]
+    python bench/pathway_speed.py SHARED [--sequenzo PYTHON] [--traminer RSCRIPT] [--earlier PYTHON]
 
-RSCRIPT is an Rscript that has TraMineR (r-traminer on conda-forge). Times are CPU seconds.
+It needs RapidFuzz. Each option names the interpreter of an environment that has Sequenzo, TraMineR
+(r-traminer on conda-forge) or decursus 0.2.0. Times are CPU seconds on one thread. The peers are
+given weekly states, whose making is not timed.
 """
 
+import argparse
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+from rapidfuzz.distance import Levenshtein
+from rapidfuzz.process import cdist
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+from sklearn.metrics import adjusted_rand_score
+from threadpoolctl import threadpool_limits
+
 import decursus as dc
-from families import planted
+from families import planted, shared_module
 from harness import check, finish, in_fresh_process, seconds
 
-PATIENTS = 3311
-
-
-def traminer_seconds(events: dc.Events, rscript: str) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        events.to_frame().to_csv(table := Path(folder) / "events.csv", index=False)
-        script = Path(__file__).with_name("traminer.R")
-        return float(subprocess.check_output([rscript, script, table], text=True).split()[-1])
+HERE, PATIENTS, K = Path(__file__).parent, 3311, 5
+# Run by this version and by the earlier one.
+FIT_AND_PREDICT = """
+import sys, time, warnings, decursus as dc
+from harness import seconds
+warnings.simplefilter("ignore")
+fitted, new = map(dc.read_events, sys.argv[1:])
+model = dc.PathwayClustering(n_jobs=1)
+works = lambda: model.fit(fitted), lambda: model.predict(new)
+print(*(seconds(work, 3, time.process_time) for work in works))
+"""
 
 
 def cpu(work) -> float:
     return seconds(work, 5, time.process_time)
+
+
+def printed(*command, last=1) -> list[float]:
+    words = subprocess.check_output(command, text=True, cwd=HERE).split()
+    return [float(word) for word in words[-last:]]
+
+
+def weekly_states(events: dc.Events) -> pd.DataFrame:
+    """Return a column for each week. A week's state is its rarest event."""
+    rows = events.to_frame().astype({"event": str})
+    week = ((rows["time"] - rows["time"].min()) // 7).astype(int)
+    rows = rows.assign(week=week, common=rows.groupby("event")["id"].transform("size"))
+    states = rows.sort_values("common").groupby(["id", "week"])["event"].first().unstack()
+    return states.reindex(index=events.ids, columns=range(week.max() + 1)).fillna("none")
+
+
+def levenshtein_and_ward(words: list[str]) -> np.ndarray:
+    distances = cdist(words, words, scorer=Levenshtein.distance, dtype=np.uint8, workers=1)
+    return fcluster(linkage(squareform(distances, checks=False), "ward"), K, "maxclust")
+
+
+def against_peers(given, folder: Path) -> None:
+    events, truth = planted(given.shared, "medium", PATIENTS, given.seed)
+    states = weekly_states(events)
+    states.add_prefix("week").rename_axis("id").to_csv(wide := folder / "states.csv")
+    letters = pd.factorize(states.to_numpy().ravel())[0].reshape(states.shape) + ord("A")
+    words = ["".join(map(chr, row)) for row in letters]
+
+    def fit(k, method="auto"):
+        return dc.PathwayClustering(k, method=method, n_jobs=1).fit(events)
+
+    works = {
+        "RapidFuzz and Ward": lambda: levenshtein_and_ward(words),
+        "k given": lambda: fit(K).labels_,
+        "the default": lambda: fit("auto").assignments_["cluster"],
+        **{
+            m: lambda m=m: fit(K, m).labels_ for m in ("kmeans", "hierarchical", "ward", "kmedoids")
+        },
+    }
+    times = {name: cpu(work) for name, work in works.items()}
+    for name, work in works.items():
+        check(f"{PATIENTS:,} patients: {name}, seconds", times[name])
+        check(f"{PATIENTS:,} patients: {name}, agreement", adjusted_rand_score(truth, work()))
+    check(
+        "k given, over RapidFuzz and Ward", times["k given"] / times["RapidFuzz and Ward"], most=0.5
+    )
+    pdist = cpu(lambda: dc.DropDTW().pdist(events, n_jobs=1))
+    check("hierarchical over pdist", times["hierarchical"] / pdist, most=3)
+    peers = {
+        "Sequenzo": given.sequenzo and (given.sequenzo, "sequenzo_ward.py", wide, "OM"),
+        "TraMineR": given.traminer and (given.traminer, "traminer.R", wide),
+    }
+    for name, command in peers.items():
+        if command:
+            check(f"{name}, optimal matching and Ward, seconds", peer := printed(*command)[0])
+            check(f"the default, over {name} at one k", times["the default"] / peer, most=0.5)
+
+
+def against_earlier(given, folder: Path) -> None:
+    def write(name, rows):
+        pd.DataFrame(rows).iloc[:, :3].set_axis(["id", "time", "event"], axis=1).to_csv(
+            folder / name, index=False
+        )
+        return folder / name
+
+    claims, surgery = (shared_module(given.shared, name).cohort for name in ("claims", "planted"))
+    cohorts = {
+        "claims": [claims(2000, 0.75, 1, given.seed + n) for n in (0, 1)],
+        "medium": [surgery("medium", size, given.seed + size) for size in (PATIENTS, 30_000)],
+    }
+    for name, both in cohorts.items():
+        files = [write(f"{at}.csv", rows) for at, rows in enumerate(both)]
+        ours, theirs = (
+            printed(python, *flags, "-c", FIT_AND_PREDICT, *files, last=2)
+            for python, *flags in ([sys.executable], [given.earlier, "-E"])
+        )
+        for job, own, other in zip(("fit", "predict"), ours, theirs, strict=True):
+            check(f"{name}: {job}, over 0.2.0's {other:.2f} s", own / other, most=1 / 3)
 
 
 def cluster_file(path: Path) -> float:
@@ -35,29 +129,23 @@ def cluster_file(path: Path) -> float:
     return time.process_time() - start
 
 
-def main(shared: Path, rscript: str | None) -> None:
-    events, _ = planted(shared, "medium", PATIENTS, seed=int(time.time()))
-    times = {
-        method: cpu(lambda m=method: dc.PathwayClustering(5, method=m, n_jobs=1).fit(events))
-        for method in ("auto", "kmeans", "hierarchical", "ward", "kmedoids")
-    }
-    times["default"] = cpu(lambda: dc.PathwayClustering(n_jobs=1).fit(events))
-    times["pdist"] = cpu(lambda: dc.DropDTW().pdist(events, n_jobs=1))
-    for name, taken in times.items():
-        check(f"{PATIENTS:,} patients: {name}, seconds", taken)
-    check("hierarchical over pdist", times["hierarchical"] / times["pdist"], most=3)
-    if rscript:
-        check(
-            "TraMineR, optimal matching and Ward, seconds",
-            peer := traminer_seconds(events, rscript),
-        )
-        check("the default, which chooses k, times TraMineR", peer / times["default"], least=2)
-        check("with k given, times TraMineR", peer / times["auto"], least=10)
-    taken, peak = in_fresh_process(cluster_file, shared / "data" / "bpi2011" / "events.csv.gz")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("shared", type=Path)
+    for peer in ("sequenzo", "traminer", "earlier"):
+        parser.add_argument(f"--{peer}")
+    parser.add_argument("--seed", type=int, default=int(time.time()))
+    given = parser.parse_args()
+    os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        against_peers(given, Path(folder))
+        if given.earlier:
+            against_earlier(given, Path(folder))
+    taken, peak = in_fresh_process(cluster_file, given.shared / "data/bpi2011/events.csv.gz")
     check("bpi2011: seconds, with imports", taken)
     check("bpi2011: peak memory, GB", peak, most=2)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else None)
+    main()
     finish()

@@ -1,6 +1,8 @@
-"""Print the CPU seconds of Sequenzo's optimal matching and Ward: by month, and then by spell.
+"""Print the CPU seconds of Sequenzo's optimal matching and Ward, by period (OM) and by spell.
 
-Run by bench/spells.py on a wide table of states, with a Python that has Sequenzo.
+    python bench/sequenzo_ward.py WIDE_TABLE_OF_STATES [OM]
+
+Other benchmarks run it with a Python that has Sequenzo.
 """
 
 import sys
@@ -16,8 +18,8 @@ sys.modules["sequenzo.version_check"] = Mock()  # It would look for updates.
 from sequenzo import Cluster, SequenceData, get_distance_matrix  # noqa: E402
 
 wide = pd.read_csv(sys.argv[1])
-months = list(wide.columns[1:])
-data = SequenceData(wide, months, sorted(set(wide[months].to_numpy().ravel())), id_col="id")
+periods = list(wide.columns[1:])
+data = SequenceData(wide, periods, sorted(set(wide[periods].to_numpy().ravel())), id_col="id")
 
 
 def work(method):
@@ -25,4 +27,5 @@ def work(method):
     Cluster(distances, data.ids, "ward_d2")
 
 
-print(*(seconds(partial(work, each), 5, time.process_time) for each in ("OM", "OMspell")))
+methods = sys.argv[2:] or ("OM", "OMspell")
+print(*(seconds(partial(work, each), 5, time.process_time) for each in methods))

@@ -1,12 +1,7 @@
-# Prints the CPU seconds of TraMineR's optimal matching and Ward on 7-day bins.
-#   Rscript bench/traminer.R events.csv
+# Prints the CPU seconds of TraMineR's optimal matching and Ward on a wide table of states.
+#   Rscript bench/traminer.R states.csv
 suppressMessages(library(TraMineR))
-events <- read.csv(commandArgs(TRUE)[1])
-patient <- as.integer(factor(events$id))
-bin <- floor((events$time - min(events$time)) / 7) + 1
-states <- matrix("none", max(patient), max(bin))
-states[cbind(patient, bin)] <- events$event
-sequences <- suppressMessages(seqdef(states))
+sequences <- suppressMessages(seqdef(read.csv(commandArgs(TRUE)[1])[, -1]))
 
 taken <- system.time({
   distances <- suppressMessages(

@@ -42,4 +42,5 @@ PYBIND11_MODULE(_core, module) {
   bind_lists(dtw);
   bind_eras(module.def_submodule("eras"));
   bind_markov(module.def_submodule("markov"));
+  bind_mixture(module.def_submodule("mixture"));
 }

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import strategies as st
 
 import decursus as dc
-from decursus._core import dtw, eras, markov
+from decursus._core import dtw, eras, markov, mixture
 from fuzz.harness import anywhere, fuzz, outcome, pick
 
 numbers = st.one_of(st.integers(0, 5).map(float), st.floats())
@@ -106,6 +106,23 @@ def test_chains_give_an_error_or_a_result_for_each_row(draw, simd_level):
         assert markov.running("sum", *spoilt(draw, [values(2, rows), offsets])).shape[1] == rows
     with suppress(ValueError, TypeError):
         assert markov.block_likelihoods(*spoilt(draw, process)).shape == (rows, 2, 2)
+
+
+@fuzz
+def test_mixtures_give_an_error_or_a_label_for_each_point(draw, simd_level):
+    rng = np.random.default_rng(draw(anywhere(2**32)))
+    count, axes, clusters = (draw(st.integers(0, most)) for most in (40, 20, 7))
+    with np.errstate(all="ignore"):
+        rows = (draw(settings) * rng.normal(size=(count, axes))).astype(np.float32)
+        weights = rng.dirichlet(np.ones(max(count, 1))).astype(np.float32)
+        labels = rng.integers(max(clusters, 1), size=count, dtype=np.int32)
+        arrays = [rows, weights, rng.random((clusters, 3)), labels, np.ones(axes, np.float32)]
+        rows, weights, draws, labels, spreads = spoilt(draw, arrays)
+    with suppress(ValueError, TypeError):
+        points = mixture.Points(rows, weights)
+        assert points.k_means(points.seeds(draws), 3)[0].max() < len(draws)
+        assert points.merged(labels, clusters, draw(st.booleans()))[0].max() == 0
+        assert len(points.fits(spreads, [labels] * 3, clusters, 3, 2)) <= 2
 
 
 class Name(str):

@@ -16,6 +16,10 @@ SETTINGS = [*({"method": name} for name in METHODS), {"method": "kmeans", "avera
 LATE = 700
 
 
+def unwarped(view, times):
+    return times if view.knee is None else np.sinh(times) * view.knee
+
+
 def planted(seed):
     """Return a cohort where 1 to 4 patients have codes and late times of their own, and those."""
     rng = np.random.default_rng(seed)
@@ -38,15 +42,15 @@ def times_in(model):
     """Yield, in the cohort's unit, the times and scales that a loaded model holds."""
     inner = model.model_
     views = [inner.centres.view]
-    yield from inner.centres.view.unwarped(inner.centres.sequences.times)
+    yield from unwarped(inner.centres.view, inner.centres.sequences.times)
     yield from getattr(getattr(inner.classifier, "centres", None), "times", ())
     for each in getattr(inner.classifier, "projections", ()):
         views.append(view := each.view)
         if isinstance(each, LandmarkProjection):
-            yield from view.unwarped(each.landmarks.times * view.metric.scale)
+            yield from unwarped(view, each.landmarks.times * view.metric.scale)
         if isinstance(each, TableProjection):
             # An event reaches knots up to one and a half scales later.
-            yield from view.unwarped((each.cells % KNOTS - KNOTS // 2 - 1.5) * view.metric.scale)
+            yield from unwarped(view, (each.cells % KNOTS - KNOTS // 2 - 1.5) * view.metric.scale)
     yield from (model.metric_.scale, *(view.knee or 0 for view in views))
     yield from model.pathways_.filter(like="time").to_numpy().ravel()
 

@@ -189,6 +189,15 @@ def test_a_matrix_that_cannot_fit_is_refused_before_it_is_made(method, monkeypat
         fit(cohort, method=method)
 
 
+def test_a_second_fit_leaves_nothing_of_the_first():
+    model = fit()
+    assert len(model.clusters_) == model.assignments_["cluster"].max() == 5
+    copied = pickle.loads(pickle.dumps(model.set_params(n_clusters=3).fit(COHORT.take(range(99)))))
+    for each in (model, copied):
+        assert len(each.clusters_) == each.subgroups_["cluster"].max() == 3
+        assert each.assignments_["cluster"].tolist() == each.labels_.tolist()
+
+
 def test_the_number_of_clusters_is_chosen():
     model = fit(n_clusters="auto", max_clusters=6)
     table = model.selection_.set_index("k")

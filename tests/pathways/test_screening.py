@@ -36,7 +36,7 @@ def with_counts(counts, seed=0):
 def test_visits_at_random_hide_no_stay(visits, tmp_path):
     model = dc.PathwayClustering(3).fit(stays_among_visits(0, visits))
     assert adjusted_rand_score(TRUTH, model.labels_) > 0.95
-    assert model.summary_.endswith("ignored as random: visit.")
+    assert model.summary_.endswith("no particular time: visit.")
     model.save(tmp_path / "model")
     new = dc.load(tmp_path / "model").assign(stays_among_visits(1, 20))
     assert adjusted_rand_score(TRUTH, new["cluster"]) > 0.95
@@ -108,4 +108,4 @@ def test_a_code_on_one_day_in_four_is_still_random():
         [*stay, *(("lab", day) for day in rng.integers(0, 100, rng.poisson(30)))]
         for stay in stays_among_visits(visits=0)
     ]
-    assert dc.PathwayClustering(3).fit(cohort).summary_.endswith("ignored as random: lab.")
+    assert dc.PathwayClustering(3).fit(cohort).summary_.endswith("no particular time: lab.")

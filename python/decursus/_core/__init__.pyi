@@ -1,6 +1,7 @@
 from decursus._core import dtw as dtw
 from decursus._core import eras as eras
 from decursus._core import markov as markov
+from decursus._core import mixture as mixture
 
 def simd_levels() -> list[str]: ...
 def simd_level() -> str: ...

@@ -347,6 +347,8 @@ class PathwayModel:
     """The clusters whose average is left out, as it could identify a patient."""
     placement: Placement | None
     """None in models of formats 1 and 2."""
+    families: tuple[str, ...]
+    """The patterns by which the fit joined codes, as the last rule of `preprocessing` does."""
 
     def assign(self, events: Events, n_jobs: Jobs = None) -> pd.DataFrame:
         """Return the table of `PathwayClustering.assign`."""

@@ -2,7 +2,7 @@
 
 import warnings
 from copy import copy
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Integral
 from os import PathLike
@@ -23,8 +23,9 @@ from decursus.data.ids import checked_weights
 from decursus.errors import InputError
 from decursus.pathways.assign import PathwayModel
 from decursus.pathways.average import Averaging
+from decursus.pathways.code_families import families_in_words, in_families
 from decursus.pathways.distance import DropDTW
-from decursus.pathways.evidence import find_clusters
+from decursus.pathways.evidence import Evidence, find_clusters, with_subgroups
 from decursus.pathways.fitting import FittedClusters, Fitting
 from decursus.pathways.methods.base import check_count, checked_settings
 from decursus.pathways.methods.kmeans import AverageKMeans
@@ -52,7 +53,37 @@ UNSAVED = (
 )
 
 _TINY = 20
-_Fit = tuple[Fitting, Method, FittedClusters]
+
+
+@dataclass(eq=False)
+class _Fit:
+    """A method's clusters. Their subgroups and averages cost as much again, so wait until asked."""
+
+    fitting: Fitting
+    method: Method
+    evidence: Evidence
+    by_rule: bool
+
+    @cached_property
+    def described(self) -> FittedClusters:
+        with one_blas_thread():
+            return self.fitting.placed(with_subgroups(self.evidence, self.method), self.by_rule)
+
+    @property
+    def labels(self) -> Ints:
+        fitting, labels = self.fitting, self.evidence.labelling.labels
+        if self.by_rule or fitting.learned is not fitting.group:
+            return np.array(self.described.patients["cluster"])
+        return fitting.numbers(labels, len(self.evidence.stability))[labels][fitting.which]
+
+    @property
+    def too_small(self) -> Bools:
+        return self.fitting.too_small(self.evidence)
+
+    def is_as_good_as(self, whole: Self) -> bool:
+        """Return whether this fit, of what 5 patients share, loses nothing of one of everything."""
+        same_tree = self.fitting.types == whole.fitting.types or not isinstance(self.method, Tree)
+        return same_tree and np.array_equal(self.labels, whole.labels) and not self.too_small.any()
 
 
 class PathwayClustering(ClusterMixin, Estimator):
@@ -104,6 +135,9 @@ class PathwayClustering(ClusterMixin, Estimator):
         "continuum".
     event_weights_ : DataFrame or None
         By `event`, its `weight` in the default method and whether it is `timed`.
+    code_families_ : tuple of str
+        The patterns, such as "L01X*", of the codes that the default method took as one type, since
+        they play one part. It joins none in a cohort that has `groups`, a `level` or `eras`.
     view_ : str
         What set the clusters apart: "timing", "order", "both", or else "repeats",
         "durations" or "states".
@@ -197,10 +231,12 @@ class PathwayClustering(ClusterMixin, Estimator):
         tree = self._fitted_tree()
         if not isinstance(n_clusters, Integral):
             raise InputError(f"A tree is cut into a whole number of clusters, not {n_clusters!r}.")
-        check_count(n_clusters, len(self._fitting.group))
+        check_count(n_clusters, len(tree.group))
         other = copy(self).set_params(n_clusters=n_clusters, n_jobs=self.n_jobs)
         with one_blas_thread():
-            return other._keep(self._fitting.placed(find_clusters(tree, n_clusters, n_clusters)))
+            return other._keep(
+                replace(self._found, evidence=find_clusters(tree, n_clusters, n_clusters))
+            )
 
     def predict(self, cohort: Cohort) -> Ints:
         """Return the clusters of new patients.
@@ -250,9 +286,10 @@ class PathwayClustering(ClusterMixin, Estimator):
         [1]
         """
         model = self.model_
-        events = (
-            model.preprocessing.apply(cohort) if isinstance(cohort, Events) else _as_events(cohort)
-        )
+        if isinstance(cohort, Events):
+            events = model.preprocessing.apply(cohort)
+        else:
+            events = in_families(_as_events(cohort), model.families)
         with one_blas_thread():
             table = model.assign(events, self.n_jobs)
         if (unknown := table["unknown_events"]).any():
@@ -281,14 +318,44 @@ class PathwayClustering(ClusterMixin, Estimator):
     @property
     def linkage_(self) -> Floats:
         """The tree of all patients, in SciPy's format."""
-        return for_patients(self._fitted_tree().tree, self._fitting.which)
+        return for_patients(self._fitted_tree().tree, self._found.fitting.which)
 
     @cached_property
     def model_(self) -> PathwayModel:
         """What assigns new patients. A method with no rule of its own learns one on first use."""
-        if not hasattr(self, "_fitted"):
-            raise NotFittedError("Call fit before assigning patients.")
-        return self._fitting.model(self._fitted, self._fitting.settings.least > 1)
+        fitting = self._fit_or_error.fitting
+        return fitting.model(self._found.described, fitting.settings.least > 1)
+
+    @cached_property
+    def assignments_(self) -> pd.DataFrame:
+        """Each patient's cluster and subgroup, and how well they fit."""
+        return self._fit_or_error.described.patients.drop(columns="clarity")
+
+    @cached_property
+    def clarity_(self) -> "pd.Series[float]":
+        """How clearly each patient belongs."""
+        return self._fit_or_error.described.patients["clarity"]
+
+    @cached_property
+    def pathways_(self) -> pd.DataFrame:
+        """The events of each cluster's average pathway."""
+        return self._fit_or_error.described.pathways
+
+    @cached_property
+    def clusters_(self) -> pd.DataFrame:
+        """Each cluster's size, pathway and stability."""
+        return self._fit_or_error.described.clusters
+
+    @cached_property
+    def subgroups_(self) -> pd.DataFrame | None:
+        """Each subgroup's cluster, size and stability."""
+        return self._fit_or_error.described.subgroups
+
+    @cached_property
+    def splits_(self) -> pd.DataFrame | None:
+        """What kind of split divides each cluster or subgroup from its neighbour."""
+        table = self._fit_or_error.described.splits(self._found.fitting.types)
+        return table if can_be_saved(self) else table.assign(event="")
 
     def set_params(self, **params: Any) -> Self:
         """Change settings, as in scikit-learn.
@@ -336,52 +403,45 @@ class PathwayClustering(ClusterMixin, Estimator):
             if least > 1 and method.distinct < wanted:
                 return None
             evidence = find_clusters(method, self.n_clusters, self.max_clusters)
-            return fitting, method, fitting.placed(evidence, by_rule)
+            return _Fit(fitting, method, evidence, by_rule)
 
         with one_blas_thread():
             found = None if settings.keep_medoids else attempt(SMALLEST_SHOWN)
             # In a tiny cohort, what a few patients have can be all that there is to find.
-            if not found or np.count_nonzero(weights) < _TINY or found[0].too_small(found[2]).all():
+            if not found or np.count_nonzero(weights) < _TINY or found.too_small.all():
                 whole = attempt(1)
                 assert whole is not None
-                found = found if found and _loses_nothing(found, whole) else whole
-        self._fitting, method, fitted = found
-        self._tree = method if isinstance(method, Tree) else None
-        self.sample_weight_, self.metric_ = weights, self._fitting.group.metric
-        return self._keep(fitted)
+                found = found if found and found.is_as_good_as(whole) else whole
+        self._keep(found)
+        self.sample_weight_ = weights
+        return self
 
-    def _keep(self, fitted: FittedClusters) -> Self:
-        self._fitted, evidence, patients = fitted, fitted.evidence, fitted.patients
-        fitting, types = self._fitting, self._fitting.types
-        self.__dict__.pop("model_", None)
-        self.pathways_, self.clusters_ = fitted.pathways, fitted.clusters
-        self.n_clusters_, self.labels_ = len(fitted.clusters), np.array(patients["cluster"])
-        self.assignments_, self.clarity_ = patients.drop(columns="clarity"), patients["clarity"]
-        self.subgroups_: pd.DataFrame | None = fitted.subgroups
-        self.splits_: pd.DataFrame | None = fitted.splits(types)
+    def _keep(self, fit: _Fit) -> Self:
+        self.labels_, fitting, evidence = fit.labels, fit.fitting, fit.evidence
+        for name, each in vars(PathwayClustering).items():
+            if isinstance(each, cached_property):
+                self.__dict__.pop(name, None)
+        self._found, self.metric_, self.code_families_ = fit, fitting.group.metric, fitting.families
+        self.n_clusters_ = len(evidence.stability)
         self.selection_, self.choice_ = evidence.selection, evidence.choice
-        self.event_weights_ = evidence.weights.table(types) if evidence.weights else None
-        if not can_be_saved(self):
-            self.splits_["event"] = ""
+        self.event_weights_ = evidence.weights.table(fitting.types) if evidence.weights else None
         self.view_, self.summary_ = view_and_summary(self, fitting.time_unit)
         return self
 
+    @property
+    def _fit_or_error(self) -> _Fit:
+        if not hasattr(self, "_found"):
+            raise NotFittedError("Call fit first. A loaded model holds nothing about its patients.")
+        return self._found
+
     def _fitted_tree(self) -> Tree:
-        if (tree := getattr(self, "_tree", None)) is None:
+        if not (hasattr(self, "_found") and isinstance(tree := self._found.method, Tree)):
             raise NoTreeError("There is no tree. Fit one first, as with method='hierarchical'.")
         return tree
 
 
 class NoTreeError(InputError, AttributeError):
     """Also an AttributeError, so that `hasattr(model, "linkage_")` works."""
-
-
-def _loses_nothing(shared: _Fit, whole: _Fit) -> bool:
-    """Return whether a fit of what 5 patients share is as good as one of everything."""
-    (fitting, method, fitted), (other, _, full) = shared, whole
-    same_tree = fitting.types == other.types or not isinstance(method, Tree)
-    same_clusters = fitted.patients["cluster"].equals(full.patients["cluster"])
-    return same_tree and same_clusters and not fitting.too_small(fitted).any()
 
 
 def _as_events(cohort: Cohort) -> Events:
@@ -398,8 +458,8 @@ def fit_sample(
     The sample is itself assigned by that model, so that one pathway never has two clusters.
     Call `recount` once the whole cohort is assigned.
     """
-    estimator._fit(sample, sample_weight, by_rule=True)
-    return estimator._fitting.model(estimator._fitted, withhold=False), estimator._fitted.names
+    fit = estimator._fit(sample, sample_weight, by_rule=True)._found
+    return fit.fitting.model(fit.described, withhold=False), fit.described.names
 
 
 def recount(estimator: PathwayClustering, sizes: Floats, firsts: Ints) -> tuple[Ints, pd.DataFrame]:
@@ -408,23 +468,26 @@ def recount(estimator: PathwayClustering, sizes: Floats, firsts: Ints) -> tuple[
     Those of one size go by `firsts`, the place of each one's first patient.
     Returns each one's new number, and `subgroups_` in the order of the sizes for `renumbered`.
     """
-    before = estimator._fitted
-    estimator._keep(fitted := before.recounted(sizes, firsts))
+    fit, before = estimator._found, estimator._found.described
+    fit.described = fitted = before.recounted(sizes, firsts)
+    estimator._keep(fit)
     return fitted.numbers[np.argsort(before.numbers)], fitted.subgroups.loc[fitted.names]
 
 
 def view_and_summary(fitted: PathwayClustering, unit: str | None) -> tuple[str, str]:
     """Return `view_`, and `summary_` with its time scales in this unit."""
-    evidence, fitting = fitted._fitted.evidence, fitted._fitting
+    evidence, fitting = fitted._found.evidence, fitted._found.fitting
     view, words = view_in_words(evidence.labelling.views, unit)
     counts = np.bincount(fitting.learned.sequences.codes, minlength=len(fitting.types))
     words += untimed_in_words(evidence.weights, fitting.types, counts)
+    words += families_in_words(fitting.families)
     return view, f"{words if can_be_saved(fitted) else UNSAVED} {evidence.choice}".strip()
 
 
 def can_be_saved(fitted: PathwayClustering) -> bool:
     """Return whether a fit rests on nothing that under 5 patients have, but medoids to keep."""
-    return fitted._fitting.settings.least > 1 or fitted._fitting.settings.keep_medoids
+    settings = fitted._found.fitting.settings
+    return settings.least > 1 or settings.keep_medoids
 
 
 def to_saved(fitted: PathwayClustering) -> SavedPathways:
@@ -432,10 +495,10 @@ def to_saved(fitted: PathwayClustering) -> SavedPathways:
     settings, model, steps = settings_to_save(fitted), fitted.model_, fitted.pathways_
     clusters, subgroups, splits = fitted.clusters_, fitted.subgroups_, fitted.splits_
     # A model that was loaded has no fit, and is saved as it is.
-    if hasattr(fitted, "_fitted") and subgroups is not None and splits is not None:
+    if hasattr(fitted, "_found") and subgroups is not None and splits is not None:
         if not can_be_saved(fitted):
             raise InputError(f"{UNSAVED} Fit it on more patients.")
-        small = fitted._fitting.too_small(fitted._fitted)[np.argsort(model.numbers)]
+        small = fitted._found.too_small[np.argsort(model.numbers)]
         if (small & model.withheld).any():
             clusters, subgroups = _without_sizes(clusters, small), _without_sizes(subgroups, small)
             unnamed = splits[["group", "nearest"]].isin(subgroups.index[small]).any(axis=1)
@@ -466,7 +529,7 @@ def from_saved(saved: SavedPathways) -> PathwayClustering:
     loaded.clusters_, loaded.pathways_ = saved.clusters, saved.pathways
     loaded.view_, loaded.summary_, loaded.choice_ = saved.view, saved.summary, saved.choice
     loaded.subgroups_, loaded.splits_ = saved.subgroups, saved.splits
-    loaded.event_weights_ = saved.event_weights
+    loaded.event_weights_, loaded.code_families_ = saved.event_weights, saved.model.families
     return loaded
 
 

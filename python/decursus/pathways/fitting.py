@@ -26,6 +26,7 @@ from decursus.pathways.assign import (
     silhouettes,
     subgroup_names,
 )
+from decursus.pathways.code_families import find_families, in_families
 from decursus.pathways.distance import DropDTW
 from decursus.pathways.evidence import Evidence
 from decursus.pathways.matching import Group
@@ -129,6 +130,9 @@ class Fitting:
     """
 
     def __init__(self, events: Events, weights: Floats, settings: Settings, sampled: bool) -> None:
+        untuned = settings.method == "auto" and settings.least > 1
+        self.families = find_families(events, weights) if untuned else ()
+        events = in_families(events, self.families)
         self.ids, self.time_unit, self.settings = events.ids, events.time_unit, settings
         self.weights, self.has_events = weights, events.lengths > 0
         common = patients_per_type(events.take(weights > 0)) >= settings.least
@@ -148,6 +152,13 @@ class Fitting:
             size = min(_LEARNED_FROM, max(affordable, 2000))
             self.learned, _ = subsample(self.group, size, settings.seed)
 
+    def numbers(self, labels: Ints, count: int) -> Ints:
+        """Return each label's cluster: by falling size, and then by first patient."""
+        first = np.full(count, len(self.which))
+        np.minimum.at(first, labels[self.which], np.arange(len(self.which)))
+        sizes = np.bincount(labels, self.group.patients, count)
+        return np.argsort(np.lexsort((first, -sizes))) + 1
+
     def placed(self, evidence: Evidence, by_rule: bool = False) -> FittedClusters:
         """Place every patient: by the classifier if only a sample was learned, or if `by_rule`."""
         group, which, n_jobs = self.group, self.which, self.settings.n_jobs
@@ -164,11 +175,7 @@ class Fitting:
             labels = scores[:, :count].argmax(axis=1)
             by_centres = isinstance(labelling.rule, NearestCentre)
             clarity = silhouettes(-scores, labels) if by_centres else None
-        # Clusters of one size are numbered by their first patient.
-        first = np.full(count, len(which))
-        np.minimum.at(first, labels[which], np.arange(len(which)))
-        ranked = np.lexsort((first, -np.bincount(labels, group.patients, count)))
-        numbers = np.argsort(ranked) + 1
+        ranked = np.argsort(numbers := self.numbers(labels, count))
         clusters, own = numbers[labels], labelling.centres and labelling.centres.take(ranked)
         centres, pathways, overview = summarise_clusters(
             group, clusters, count, labelling.shown_in, own, self.types, self.settings
@@ -198,7 +205,7 @@ class Fitting:
         """
         labelling, placement = fitted.evidence.labelling, fitted.placement
         rule, withheld = labelling.rule, fitted.clusters["private"].to_numpy() & withhold
-        closed = self.too_small(fitted) & withhold
+        closed = self.too_small(fitted.evidence) & withhold
         if rule is None or (isinstance(rule, NearestCentre) and withheld.any()) or closed.any():
             rule, scores = self._surrogate(labelling.labels, ~closed)
             votes = fitted.evidence.votes * ~closed * ~closed[labelling.labels, None]
@@ -207,13 +214,19 @@ class Fitting:
         centres = fitted.centres.without(withheld)
         placement = replace(placement, least_likeness=limits)
         return PathwayModel(
-            self.types, self.preprocessing, rule, fitted.numbers, centres, withheld, placement
+            self.types,
+            self.preprocessing,
+            rule,
+            fitted.numbers,
+            centres,
+            withheld,
+            placement,
+            self.families,
         )
 
-    def too_small(self, fitted: FittedClusters) -> Bools:
+    def too_small(self, evidence: Evidence) -> Bools:
         """Return, by label, which clusters were learned from under 5 patients."""
-        labels = fitted.evidence.labelling.labels
-        return np.bincount(labels, self.learned.weighed) < SMALLEST_SHOWN
+        return np.bincount(evidence.labelling.labels, self.learned.weighed) < SMALLEST_SHOWN
 
     def _surrogate(self, labels: Ints, wanted: Bools) -> tuple[Classifier, Floats]:
         """Learn a classifier that holds nobody's sequence, and gives the `wanted` labels.

@@ -7,19 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Floats, Ints, Singles
 from decursus._privacy import HIDDEN, SMALLEST_SHOWN, WITHHELD, is_small
 from decursus.pathways.methods.base import Candidate
 from decursus.pathways.separation import Kind, Separation, Split
-from decursus.pathways.stability import Resample, agreement
+from decursus.pathways.stability import DISSOLVED, Resample, agreement
 
-# Under this mean Jaccard index, Hennig (2007) takes a cluster to have dissolved.
-_REPRODUCIBLE = 0.6
 # Less merit than this is what a mixture finds in events that fall at random.
 _INFORMATIVE = 0.05
 _TINY_SHARE = 0.02
-# What a split with no dip to speak of leaves of a level's worth.
-_SLIGHT = 0.85
 # A coarser level is preferred with the first share of the best worth, and a level of separate
 # groups alone with the second.
 _AS_GOOD, _NEARLY = 0.8, 0.75
@@ -37,7 +33,13 @@ class Level:
     candidate: Candidate
     labels: Ints
     splits: list[Split]
-    stability: float
+    jaccard: Floats
+    """Each cluster's stability."""
+
+    @property
+    def stability(self) -> float:
+        """The clusters' mean stability."""
+        return float(self.jaccard.mean())
 
     @property
     def count(self) -> int:
@@ -56,16 +58,15 @@ class Level:
 
     @property
     def worth(self) -> float:
-        """Merit times stability, less for each slight split."""
-        slight = sum(split.slight for split in self.splits)
-        return float(self.candidate.merit * self.stability * _SLIGHT**slight)
+        """Merit times stability."""
+        return self.candidate.merit * self.stability
 
     @property
     def is_real(self) -> bool:
         """Whether it has a split, and is both informative and reproducible."""
         tells = self.candidate.merit >= _INFORMATIVE and not self.candidate.by_chance
         informative = tells or self.separate > 0
-        return self.count > 1 and informative and self.stability >= _REPRODUCIBLE
+        return self.count > 1 and informative and self.stability >= DISSOLVED
 
 
 def levels_of(
@@ -78,7 +79,7 @@ def levels_of(
         labels, splits = _joined(labels, separation)
         others, count = [resample[tried] for resample in resamples], len(splits) + 1
         jaccard = agreement(labels, count, weights, others, count < tried).jaccard
-        levels.append(Level(tried, candidate, labels, splits, float(jaccard.mean())))
+        levels.append(Level(tried, candidate, labels, splits, jaccard))
     return levels
 
 
@@ -89,7 +90,7 @@ def choose_level(levels: list[Level]) -> tuple[Level | None, str]:
             "The data show no real clusters: no split was both informative and reproducible, "
             "so all patients are in one."
         )
-    least = _NEARLY * max(level.candidate.merit * level.stability for level in real)
+    least = _NEARLY * max(level.worth for level in real)
     # Of levels that come to the same, the one that needed the least joining stands for all.
     real = list({(each.count, each.separate): each for each in real[::-1]}.values())[::-1]
     top = max(level.worth for level in real)
@@ -104,6 +105,7 @@ def choose_level(levels: list[Level]) -> tuple[Level | None, str]:
         for each in real
         if each.count > start.count
         and each.others <= start.others
+        and each.jaccard.min() >= DISSOLVED
         and (each.worth >= least or _is_as_stable(each, start))
     ]
     finest = max([start, *finer], key=lambda level: level.separate - level.others)
@@ -163,7 +165,7 @@ def _sizes_in_words(sizes: Ints) -> str:
     return " ".join([WITHHELD, *words[1:]] if HIDDEN in words else words)
 
 
-def without_strays(labels: Ints, points: Floats, patients: Ints) -> Ints:
+def without_strays(labels: Ints, points: Floats | Singles, patients: Ints) -> Ints:
     """Move the members of clusters of under 5 patients to the nearest other, and count from 0."""
     kept = np.flatnonzero(np.bincount(labels, patients) >= SMALLEST_SHOWN)
     if not len(kept):

@@ -33,9 +33,10 @@ _ALL_OR_NONE = 0.85
 # Events that swap by chance are closer than this share of the usual pause.
 _AFAR = 0.6
 
+_FLOORS = 0.01, 0.002, 0.01, 0.002
 _MOST_TYPES = 160
 _NOTABLE = 0.05
-_STEPS = np.linspace(0, 1, 21)
+_STEPS = np.linspace(0, 1, 21, dtype=np.float32)
 _BANDWIDTH = 0.1
 
 
@@ -65,6 +66,15 @@ class Split:
 
 
 @dataclass(frozen=True, eq=False)
+class _Cluster:
+    """A cluster's members, their mean moments, and every point's product with its centre."""
+
+    rows: Ints
+    means: Floats
+    products: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class _Sides:
     """The members of two clusters."""
 
@@ -72,20 +82,21 @@ class _Sides:
     weights: Floats
     patients: Ints
 
-    @property
+    @cached_property
     def membership(self) -> Floats:
         """Each member's share of each side, shape (2, members)."""
         weights = np.array([~self.second, self.second]) * self.weights
         return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
 
-    def along(self, points: Floats) -> Floats:
-        """Return each patient's place on the line between the two means, found without them."""
-        membership = self.membership
-        means, own = membership @ points, np.minimum(membership.sum(axis=0) / self.patients, 0.5)
-        middle, line = means.mean(axis=0), means[1] - means[0]
-        places, towards = (points @ np.column_stack([line, middle])).T
-        squares = np.einsum("ij,ij->i", points, points) - 2 * towards + middle @ middle
-        places = places - middle @ line
+    def along(self, products: Floats, squares: Floats) -> Floats:
+        """Return each patient's place on the line between the two means, found without them.
+
+        It takes the points' `products` with the means, shape (2, members), and with themselves.
+        """
+        own = np.minimum(self.membership.sum(axis=0) / self.patients, 0.5)
+        (first, both), (_, second) = (products @ self.membership.T).tolist()
+        places = products[1] - products[0] - (second - first) / 2
+        squares = squares - products.sum(axis=0) + (first + second + 2 * both) / 4
         return places - own / (1 - own) * (np.where(self.second, squares, -squares) - places / 2)
 
     def effect(self, values: Floats) -> float:
@@ -102,13 +113,17 @@ class _Sides:
         if abs(end - start) <= 1e-9 * abs(start):
             return 0.0, False
         widths = np.hypot(_BANDWIDTH, 0.5 * ticks / (end - start))
-        away = (_STEPS[:, None] - (values - start) / (end - start)) / widths
-        kernels = np.exp(-0.5 * np.minimum(away**2, 100)) / widths
-        density = kernels @ self.weights
+        places, widths = np.float32((values - start) / (end - start)), np.float32(widths)
+        away = (_STEPS[:, None] - places) / widths
+        kernels = np.exp(-0.5 * np.minimum(away * away, 100)) / widths
+        density = kernels @ np.float32(self.weights / self.weights.max())
         before, after = np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
         low = (density / np.minimum(before, after)).argmin()
         peak = np.abs(density - min(before[low], after[low])).argmin()
-        error = np.sqrt((kernels[peak] - kernels[low]) ** 2 @ (self.weights**2 / self.patients))
+        error = (
+            np.sqrt((kernels[peak] - kernels[low]) ** 2 @ (self.weights**2 / self.patients))
+            / self.weights.max()
+        )
         fall = density[peak] - density[low]
         return float(fall / density[peak]), bool(fall > _STANDARD_ERRORS * error)
 
@@ -121,7 +136,7 @@ class Separation:
     """Judges any clusters of the members of one space."""
 
     def __init__(self, space: Space) -> None:
-        self.group, self.points = space.group, space.points
+        self.group, self.points = space.group, space.points.astype(np.float32)
         self.sequences = sequences = space.group.sequences.without_duplicates()
         weights = np.maximum(space.weights.timing, space.weights.count)
         worth = weights * np.sqrt(np.bincount(sequences.codes, minlength=len(weights)))
@@ -141,40 +156,57 @@ class Separation:
         late = _ranks(self.times, having)
         place = means_of(np.arange(len(owner)) - sequences.offsets[owner])
         moments = self.counts, np.sqrt(self.counts), having, late, late**2, place, place**2
-        self._moments = np.hstack(moments)
+        self._moments = np.hstack(moments, dtype=np.float32)
         last = np.append(0, sequences.times)[sequences.offsets[1:], None]
         self._ends = _ranks(last, sequences.lengths[:, None] > 0)[:, 0]
         gaps = np.diff(sequences.times) * (np.diff(owner) == 0)
         self._spans, self._pauses = (
             sums_by(owner[1:], g, len(sequences)) for g in (gaps, gaps > 0)
         )
-        self._space, self._points_without = space, dict[bytes, Floats]()
-        self._judged: dict[bytes, Split] = {}
+        self._squares = np.einsum("ij,ij->i", self.points, self.points)
+        described = [self.counts, np.sqrt(self.counts), late, place]
+        if sequences.durations is not None:
+            described.append(_ranks(means_of(sequences.durations) * self.counts, having))
+        self._table = np.stack(described, axis=1, dtype=np.float32)
+        self._clusters: dict[bytes, _Cluster] = {}
+        self._judged: dict[tuple[_Cluster, _Cluster], Split] = {}
 
     def splits(self, labels: Ints) -> list[Split]:
-        """Return the weakest splits that link all the clusters, the weakest first.
-
-        A member whose label is negative plays no part.
-        """
-        names = np.unique(labels[labels >= 0])
-        membership = (labels == names[:, None]) * self.group.weights
-        sizes = membership.sum(axis=1)
-        membership /= sizes[:, None]
-        centres = membership @ self.points
-        means = (membership @ self._moments).reshape(len(names), -1, len(self.codes))
-        squares, found = cdist(centres, centres, "sqeuclidean"), []
-        # Gabriel's neighbours: no third centre lies between the two.
-        near = (squares[:, None] + squares).min(axis=2) >= squares * (1 - 1e-9)
-        for pair in np.argwhere(np.triu(near, 1)):
-            pair = pair[np.argsort(-sizes[pair], kind="stable")]
-            first, second = names[pair].tolist()
-            sides = (labels == first) + np.int8(2) * (labels == second)
-            if (key := sides.tobytes()) not in self._judged:
-                self._judged[key] = self._split(np.flatnonzero(sides), sides == 2, means[pair])
-            found.append(replace(self._judged[key], first=first, second=second))
-        found.sort(key=lambda s: (not s.unrecorded, not s.slight, s.kind == Kind.SEPARATE, s.dip))
-        linked = DisjointSet(names.tolist())
+        """Return the weakest splits that link all the clusters, the weakest first."""
+        found = sorted(
+            self.between_neighbours(labels),
+            key=lambda s: (not s.unrecorded, not s.slight, s.kind == Kind.SEPARATE, s.dip),
+        )
+        linked = DisjointSet(range(labels.max() + 1))
         return [split for split in found if linked.merge(split.first, split.second)]
+
+    def between_neighbours(self, labels: Ints, spanning: bool = False) -> Iterator[Split]:
+        """Yield the splits between clusters with no third centre between them, the nearest first.
+
+        If `spanning`, only as many as link all the clusters.
+        """
+        sizes = np.bincount(labels, self.group.weights)
+        names = np.flatnonzero(sizes)
+        membership = (labels == names[:, None]) * (self.group.weights / sizes[labels])
+        centres = membership.astype(np.float32) @ self.points
+        squares, linked = cdist(centres, centres, "sqeuclidean"), DisjointSet(range(len(names)))
+        near = np.triu((squares[:, None] + squares).min(axis=2) >= squares * (1 - 1e-9), 1)
+        for pair in np.argwhere(near)[np.argsort(squares[near], kind="stable")].tolist():
+            if linked.merge(*pair) or not spanning:
+                first, second = sorted(names[pair].tolist(), key=lambda name: -sizes[name])
+                sides = self._cluster(labels == first), self._cluster(labels == second)
+                if sides not in self._judged:
+                    self._judged[sides] = self._split(*sides)
+                yield replace(self._judged[sides], first=first, second=second)
+
+    def _cluster(self, members: Bools) -> _Cluster:
+        if (key := members.tobytes()) not in self._clusters:
+            rows = np.flatnonzero(members)
+            shares = self.group.weights[rows] / self.group.weights[rows].sum()
+            moments = shares @ self._moments[rows]
+            products = self.points @ (shares.astype(np.float32) @ self.points[rows])
+            self._clusters[key] = _Cluster(rows, moments.reshape(-1, len(self.codes)), products)
+        return self._clusters[key]
 
     @cached_property
     def telling(self) -> Bools:
@@ -191,8 +223,11 @@ class Separation:
         explained = (sums**2).sum(axis=1) / (sizes * (1 - sizes) + 1e-9) * (sizes >= _NOTABLE)
         return minority[:, np.argsort(-explained, kind="stable")[: np.count_nonzero(explained)]]
 
-    def _split(self, rows: Ints, second: Bools, means: Floats) -> Split:
-        sides = _Sides(second[rows], self.group.weights[rows], self.group.patients[rows])
+    def _split(self, one: _Cluster, other: _Cluster) -> Split:
+        rows, means = np.concatenate([one.rows, other.rows]), np.array([one.means, other.means])
+        products = np.array([one.products[rows], other.products[rows]], np.float64)
+        second = np.arange(len(rows)) >= len(one.rows)
+        sides = _Sides(second, self.group.weights[rows], self.group.patients[rows])
         extra, counts = means[1, 0] - means[0, 0], self.counts[rows]
         effects, by_place = _effects(means)
         many = (effects > _TELLING).sum() > 2
@@ -206,12 +241,10 @@ class Separation:
         swap = self._swap(sides, rows, ranked) if moved else 0.0
         # Two events that swap by chance are one change.
         changed, many = ranked if 0 < swap < _AFAR else ranked[:1], many or swap >= _AFAR
-        dip, sure = sides.dip(sides.along(self.points[rows]))
+        dip, sure = sides.dip(sides.along(products, self._squares[rows]))
         # Where no other type differs at all, there is no need to look for a difference without one.
         alone = np.delete(effects, changed).max(initial=0) < _TELLING / 3
-        if many or (
-            not alone and sides.effect(sides.along(self._without(changed)[rows])) > _TELLING
-        ):
+        if many or (not alone and self._effect_without(sides, rows, changed) > _TELLING):
             later = sides.effect(self._ends[rows])
             more = extra * np.sign(later)
             if abs(later) > _TELLING and more.min() > -0.25 and more.max() > 0.5:
@@ -255,12 +288,24 @@ class Separation:
         own = np.array([clock_tick(times[codes == code]) for code in self.codes])
         return np.where(own > 0, own, clock_tick(times))
 
-    def _without(self, columns: Ints) -> Floats:
-        """Return the points that the members would have with no event of some types."""
-        if (key := np.sort(columns).tobytes()) not in self._points_without:
-            others = self.sequences.only(~np.isin(self.sequences.codes, self.codes[columns]))
-            self._points_without[key] = self._space.points_of(others)
-        return self._points_without[key]
+    def _effect_without(self, sides: _Sides, rows: Ints, columns: Ints) -> float:
+        """Return how far all other types together set the two sides apart."""
+        table = self._table[rows]
+        counts, places = table[:, 0], table[:, 3]
+        # Places are counted among the other types alone.
+        places -= sum(counts[:, [c]] * (places > places[:, [c]]) for c in columns)
+        having = counts > 0
+        places *= having
+        seen = np.hstack([np.ones_like(having), *[having] * (table.shape[1] - 2)])
+        table = table[:, 1:].reshape(len(rows), -1)
+        shares = sides.membership @ seen + 1e-9
+        means, squares = (sides.membership @ each / shares for each in (table, table**2))
+        floors = np.repeat(_FLOORS[: self._table.shape[1] - 1], len(self.codes))
+        factors = (shares.min(axis=0) > 0.3) / np.sqrt((squares - means**2).mean(axis=0) + floors)
+        factors.reshape(-1, len(self.codes))[:, columns] = 0
+        table = (table - means.mean(axis=0) * seen) * factors
+        squares = np.einsum("ij,ij->i", table, table)
+        return sides.effect(sides.along(sides.membership @ table @ table.T, squares))
 
     def _dips_in_times(
         self, sides: _Sides, rows: Ints, columns: Ints, extra: float

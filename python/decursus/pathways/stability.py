@@ -4,13 +4,16 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_softmax
 
 from decursus._arrays import Floats, Ints, sums_by
+from decursus._stats import ratio
 from decursus.pathways.matching import Group
 
 # By number of clusters, a resample's label for each member of the sample, or -1.
 Resample = dict[int, Ints]
+
+# By their mean Jaccard index, Hennig (2007) takes clusters to be dissolved or stable.
+DISSOLVED, STABLE = 0.6, 0.75
 
 _DRAWN = 1000
 _DISTINCT = 1 - 1 / math.e
@@ -42,13 +45,12 @@ def subsample(group: Group, size: int, seed: int) -> tuple[Group, Ints]:
     return replace(group.take(members), weights=weights, patient_weights=each), members
 
 
-def drawn(group: Group, rng: np.random.Generator, most: int = _DRAWN) -> tuple[Group, Ints]:
-    """Draw patients with replacement. Return them, and which members they are."""
+def drawn(group: Group, rng: np.random.Generator, most: int = _DRAWN) -> tuple[Ints, Floats]:
+    """Draw patients with replacement. Return which members they are, and their weights."""
     patients = group.stands_for * (group.weighed > 0)
     counts = rng.multinomial(min(round(patients.sum()), most), patients / patients.sum())
     members = np.flatnonzero(counts)
-    weights = (group.weights / group.stands_for * counts)[members]
-    return replace(group.take(members), weights=weights, patients=counts[members]), members
+    return members, (group.weights / group.stands_for * counts)[members]
 
 
 def agreement(
@@ -61,19 +63,35 @@ def agreement(
     """
     jaccards, votes = np.full((len(others), count), np.nan), np.zeros((len(labels), count))
     for jaccard, other in zip(jaccards, others, strict=True):
-        seen, size = np.flatnonzero(other >= 0), other.max() + 1
-        shared = sums_by(labels[seen] * size + other[seen], weights[seen], count * size)
-        shared = shared.reshape(count, size)
+        seen = np.flatnonzero(other >= 0)
+        shared = _shared(labels[seen], count, other[seen], weights[seen])
         home = shared.argmax(axis=0)
         votes[seen, home[other[seen]]] += weights[seen]
-        if joined:
-            shared = shared @ (home[:, None] == np.arange(count))
-        sizes = shared.sum(axis=1)
-        union = sizes[:, None] + shared.sum(axis=0) - shared
-        jaccard[sizes > 0] = (shared[sizes > 0] / union[sizes > 0]).max(axis=1)
+        jaccard[:] = _jaccard(shared @ (home[:, None] == np.arange(count)) if joined else shared)
     # A cluster that a resample misses altogether does not count for it.
     counted = np.maximum(np.isfinite(jaccards).sum(axis=0), 1)
     return Agreement(np.nansum(jaccards, axis=0) / counted, votes)
+
+
+def recurrence(labels: Ints, weights: Floats, resamples: list[list[Ints]]) -> Floats:
+    """Return each cluster's mean Jaccard index with its best match in any labels of a resample."""
+    count = labels.max() + 1
+    best = [
+        np.max([_jaccard(_shared(labels, count, other, weights)) for other in each], axis=0)
+        for each in resamples
+    ]
+    return np.asarray(np.mean(best, axis=0))
+
+
+def _shared(labels: Ints, count: int, other: Ints, weights: Floats) -> Floats:
+    size = other.max() + 1
+    return sums_by(labels * size + other, weights, count * size).reshape(count, size)
+
+
+def _jaccard(shared: Floats) -> Floats:
+    """Return each row's best index, or NaN if it is empty."""
+    sizes = shared.sum(axis=1, keepdims=True)
+    return ratio(shared, (sizes + shared.sum(axis=0) - shared) * (sizes > 0)).max(axis=1)
 
 
 def sharpness(scores: Floats, votes: Floats) -> float:
@@ -84,8 +102,9 @@ def sharpness(scores: Floats, votes: Floats) -> float:
     if not leads.any():
         return 1.0
     factors = _LEADS / np.median(leads[leads > 0])
-    fits = [
-        (log_softmax(each * scores, axis=1).clip(_FLOOR) * votes[voted]).sum() for each in factors
-    ]
+    # In single precision, by cluster, and with no odds so small that they would be slow.
+    logits = (factors[:, None, None] * scores.T).clip(-50).astype(np.float32)
+    logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    fits = logits.clip(_FLOOR).reshape(len(factors), -1) @ votes[voted].T.ravel()
     # A resample has fewer distinct patients than the fit, and so errs more.
     return float(factors[np.argmax(fits)] / np.sqrt(_DISTINCT))

@@ -47,14 +47,6 @@ class View:
         knee = self.knee
         return sequences.retimed(lambda times: np.arcsinh(times / knee))
 
-    def unwarped(self, times: Floats) -> Floats:
-        """Undo `warped`."""
-        return times if self.knee is None else np.sinh(times) * self.knee
-
-    def averaged(self, sequences: Sequences) -> Sequences:
-        """Return the sequences as an average is aligned with them."""
-        return self.warped(thinned(sequences))
-
     def laid_out(self, sequences: Sequences) -> Sequences:
         """Return the sequences as `grid_metric` compares them."""
         sequences = replace(sequences, durations=None, ongoing=None)

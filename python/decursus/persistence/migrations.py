@@ -77,7 +77,7 @@ _KEYS_OF_3 = {"treatment": "preprocessing", "lenses": "projections", "rule": "cl
 # By tag, the fields that are new in format 3, with the values under which a model acts as it did.
 _NEW_IN_3: dict[str, Fields] = {
     "clustering": {"choice": "", "subgroups": None, "splits": None, "event_weights": None},
-    "pathway model": {"placement": None},
+    "pathway model": {"placement": None, "families": []},
     "preprocessing": {"merges_namesakes": True},
     "phenotype": {"transport": None},
     "phenotype model": {

@@ -15,6 +15,7 @@ from decursus.data.eras import ENDINGS, era_rule, how_lines_end
 from decursus.data.events import Events
 from decursus.errors import InputError
 from decursus.pathways.clustering import PathwayClustering
+from decursus.pathways.code_families import in_families
 from decursus.pathways.compare.contrasts import contrasts_in_words, disclosable_contrasts
 from decursus.pathways.event_counts import bundled, event_shares, find_bundles
 from decursus.pathways.sequences import Sequences
@@ -50,6 +51,7 @@ class Digest:
             cohort = Events.from_sequences(cohort)
         if not model.assignments_.index.equals(cohort.ids):
             raise InputError("This is not the cohort that the model was fitted to. Give that one.")
+        cohort = in_families(cohort, model.code_families_)
         self.model, self.cohort, self.unit = model, cohort, checked_unit(cohort, unit)
         self.given_names = checked_names(names)
         for cluster in self.given_names:

@@ -33,6 +33,7 @@ from decursus.pathways.clustering import (
     recount,
     view_and_summary,
 )
+from decursus.pathways.code_families import in_families
 from decursus.pathways.event_counts import sequence_counts
 from decursus.pathways.fitting import renumbered, subgroup_sizes
 from decursus.phenotypes.training import seed_of
@@ -160,7 +161,9 @@ def cluster_partitions(
             labels = fitted.fit(sample, sample_weight=sample_weight).assignments_
             own = by_patient(labels.assign(clarity=fitted.clarity_).reset_index())
             tables = {**own, **treatment_lines(sample)}
-            tables["sequences.csv"] = sequence_counts(sample, fitted.labels_)
+            tables["sequences.csv"] = sequence_counts(
+                in_families(sample, fitted.code_families_), fitted.labels_
+            )
         digest = Digest(fitted, sample, names, unit)
         fitted.summary_ = view_and_summary(fitted, unit)[1]
         if names:
@@ -235,7 +238,8 @@ def _fit_and_assign(
     """Fit the sample, and return everybody's files."""
     assert found.scan is not None
     fitted, names = fit_sample(model, found.sample, weights)
-    work = partial(_assign, fitted, names, weights, SampledSequences.of(found.sample), model.n_jobs)
+    sequences = SampledSequences.of(in_families(found.sample, fitted.families))
+    work = partial(_assign, fitted, names, weights, sequences, model.n_jobs)
     drafts, counted = found.for_everybody(work, "Assigning")
     sums, counts, firsts = zip(*counted, strict=True)
     # The largest cluster comes first, and only now is it known which that is.
@@ -257,6 +261,7 @@ def _assign(
 ) -> tuple[Tables, tuple[Floats, pd.DataFrame, "pd.Series[int]"]]:
     """Return the draft, with the subgroups' sizes, the sequences and each cluster's first id."""
     own = None if weights is None else _weights_of(cohort, weights)
+    cohort = in_families(cohort, model.families)
     table = model.assign(cohort, n_jobs).drop(columns="unknown_events")
     counts = sequences.count(cohort, table["cluster"].to_numpy())
     tables = {"draft": table.reset_index(), **treatment_lines(cohort)}

@@ -3,13 +3,14 @@
 Every landmark's event and every cell of a table rests on `settings.least` patients or more.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from decursus._arrays import Bools, Floats, Ints, sums_by
+from decursus._arrays import Bools, Floats, Ints, offsets_of, sums_by
 from decursus._parallel import run_blocks
 from decursus._privacy import SMALLEST_SHOWN
 from decursus._stats import weighted_quantile
@@ -65,11 +66,18 @@ class Space:
     group: Group
     weights: TypeWeights
     embeddings: list[Embedding]
+    views: Sequence[View] = ()
+    """The views that were tried."""
 
     @property
     def parts(self) -> list[Floats]:
         """Each view's points, or one column of zeros if there is no view."""
         return [each.points for each in self.embeddings] or [np.zeros((len(self.group), 1))]
+
+    @property
+    def starts(self) -> Ints:
+        """Where each view's columns begin among the `points`, and where the last end."""
+        return offsets_of([part.shape[1] for part in self.parts])
 
     @cached_property
     def points(self) -> Floats:
@@ -120,11 +128,12 @@ def embed(
         rng = np.random.default_rng(settings.seed + number)
         return _by_landmarks(view, aligned, rng, settings.least, dimensions)
 
-    views = list(enumerate([*views_of(sample, settings.metric, settings.least), None]))
-    found = list(run_blocks(embed_in, views, settings.n_jobs, "Comparing pathways"))
+    views = views_of(sample, settings.metric, settings.least)
+    numbered = list(enumerate([*views, None]))
+    found = list(run_blocks(embed_in, numbered, settings.n_jobs, "Comparing pathways"))
     if whole.sequences.durations is not None:
         found.insert(-1, _by_durations(whole, settings, dimensions))
-    return Space(group, weights, [each for each in found if each and each.points.size])
+    return Space(group, weights, [each for each in found if each and each.points.size], views)
 
 
 def is_someones_own(shown: Sequences, group: Group) -> Bools:

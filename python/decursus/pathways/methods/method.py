@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from decursus._arrays import Floats, Ints
-from decursus.pathways.assign import silhouettes
+from decursus.pathways.assign import Classifier, silhouettes
 from decursus.pathways.distance import rectangular
 from decursus.pathways.matching import Group
-from decursus.pathways.methods.base import Candidate, Labelling, Settings
+from decursus.pathways.methods.base import Candidate, Labelling, Settings, without_empty_clusters
 from decursus.pathways.methods.embedding import Space, embed
+from decursus.pathways.methods.gaussian import MixtureFit, Search, Whitened
 from decursus.pathways.methods.screening import TypeWeights
 from decursus.pathways.n_clusters import Level, without_strays
 from decursus.pathways.separation import Separation
@@ -30,8 +31,9 @@ class Method(ABC):
     """
 
     judged_on = 1000
-    resamples = 5, 5
-    """How many judge every number of clusters, and how many the one that is reported."""
+    resamples = 5
+    search: type[Search] | None = None
+    """Splits a cluster into subgroups, for a method whose classifier is linear in `space`."""
 
     def __init__(self, group: Group, settings: Settings) -> None:
         self.group, self.settings = group, settings
@@ -55,10 +57,29 @@ class Method(ABC):
         """The coordinates in which splits are judged."""
         return embed(self.group, TypeWeights.equal(self.group.sequences.n_types), self.settings)
 
+    @property
+    def trust(self) -> Floats:
+        """Factors for the members' weights in a search."""
+        return np.ones(len(self.group))
+
     @cached_property
     def separation(self) -> Separation:
         """What judges the splits of the sample."""
         return Separation(self.space.take(self.sample, self.judged))
+
+    @cached_property
+    def whitened(self) -> Whitened:
+        """The sample, as a search takes it."""
+        weights = self.sample.weights * self.trust[self.judged]
+        return Whitened.of(self.separation.points, weights, self.space.starts)
+
+    def placed_by(self, fit: MixtureFit) -> tuple[Ints, Floats, Classifier | None]:
+        """Return everyone's label and scores, and the classifier if it leaves none empty."""
+        space, scores = self.space, fit.scores(self.space.points)
+        likeliest = scores.argmax(axis=1)
+        labels = without_empty_clusters(likeliest, (space.points**2).sum(axis=1), scores.shape[1])
+        faithful = np.array_equal(labels, likeliest)
+        return labels, scores, space.classifier(fit.slopes, fit.intercepts) if faithful else None
 
     def hinted(self, n_clusters: int, resamples: list[Resample]) -> Labelling:
         """As `labelling`, for a method that can also start from what resamples have found."""
@@ -90,7 +111,9 @@ class Method(ABC):
     def resampled(self, counts: Sequence[int], rng: np.random.Generator) -> Resample:
         """Cluster a bootstrap sample afresh. Return the sample's labels, or -1, for each number."""
         affordable = _RESAMPLED_EVENTS // max(int(self.sample.sequences.lengths.mean()), 1)
-        group, members = drawn(self.sample, rng, np.clip(affordable, _RESAMPLED // 2, _RESAMPLED))
+        members, weights = drawn(self.sample, rng, np.clip(affordable, _RESAMPLED // 2, _RESAMPLED))
+        patients = np.rint(weights * (self.sample.stands_for / self.sample.weights)[members])
+        group = replace(self.sample.take(members), weights=weights, patients=patients.astype(int))
         fresh = type(self)(group, replace(self.settings, seed=int(rng.integers(2**31)), n_jobs=1))
         found = {count: np.full(len(self.sample), -1) for count in counts}
         for count, labels in found.items():

@@ -10,9 +10,9 @@ from decursus._arrays import Floats, Ints
 from decursus._parallel import run_blocks
 from decursus.pathways.assign import screened
 from decursus.pathways.distance import DropDTW
-from decursus.pathways.methods.base import Candidate, Labelling, without_empty_clusters
+from decursus.pathways.methods.base import Candidate, Labelling
 from decursus.pathways.methods.embedding import Space, embed
-from decursus.pathways.methods.gaussian import STEPS, MixtureFit, Search, TiedGaussian
+from decursus.pathways.methods.gaussian import STEPS, MixtureFit, Search, TiedGaussian, Whitened
 from decursus.pathways.methods.method import Method
 from decursus.pathways.methods.screening import ORDINARY, TypeWeights, weigh_types
 from decursus.pathways.n_clusters import Level
@@ -29,8 +29,7 @@ _USEFUL = 0.35
 class LandmarkMixture(Method):
     """The default method. Every number of clusters and every resample shares one embedding."""
 
-    judged_on = 1500
-    resamples = 4, 8
+    judged_on, resamples, search = 1500, 8, Search
     _by_chance = False
 
     @cached_property
@@ -84,17 +83,14 @@ class LandmarkMixture(Method):
 
     def labelling_at(self, level: Level) -> Labelling:
         """Refit a level to everyone. Joined clusters get one step, so that they stay joined."""
-        weights = self.sample.weights * self.trust[self.judged]
-        gaussian = TiedGaussian(self.separation.points, weights)
-        (fit,) = gaussian.fits(level.labels[None], level.count, 1)
+        (fit,) = TiedGaussian(self.whitened).fits([level.labels], level.count, 1)
         return self._refitted(fit, 1 if level.count < level.tried else STEPS)
 
     def resampled(self, counts: Sequence[int], rng: np.random.Generator) -> Resample:
         """Search a bootstrap sample afresh, and place all of the sample by each best fit."""
-        group, members = drawn(self.sample, rng)
-        rows = self.judged[members]
-        parts, weights = self.space.take(group, rows).parts, group.weights * self.trust[rows]
-        search = Search(parts, weights, int(rng.integers(2**31)), max(_PIECES, 2 * max(counts)))
+        members, weights = drawn(self.sample, rng)
+        points = self.whitened.resampled(members, weights * self.trust[self.judged[members]])
+        search = Search(points, int(rng.integers(2**31)), max(_PIECES, 2 * max(counts)))
         fits = {count: search.fits(count, [self._by_events(count)[members]])[0] for count in counts}
         return {count: fit.labels(self.separation.points) for count, fit in fits.items()}
 
@@ -106,34 +102,31 @@ class LandmarkMixture(Method):
         return np.minimum(ranks[combinations], n_clusters - 1)
 
     def _search(self, most: int) -> Search:
-        parts = self.space.take(self.sample, self.judged).parts
-        weights = self.sample.weights * self.trust[self.judged]
-        return Search(parts, weights, self.settings.seed, max(_PIECES, 2 * most))
+        return Search(self.whitened, self.settings.seed, max(_PIECES, 2 * most))
 
     def _best(self, search: Search, n_clusters: int, resamples: list[Resample]) -> MixtureFit:
         """Return the fit with the highest rating, less the cost of its slight splits."""
         hints = [self._by_events(n_clusters), *(each[n_clusters] for each in resamples)]
         fits, most = search.fits(n_clusters, hints, _RIVALS), -np.inf
         for fit in fits:
-            if fit.rating > most:
-                splits = self.separation.splits(fit.labels(self.separation.points))
-                rating = fit.rating - sum(
-                    _UNRECORDED * s.unrecorded + _SLIGHT * s.slight for s in splits
-                )
-                if rating > most:
-                    most, best = rating, fit
+            if (rating := fit.rating) <= most:
+                break
+            labels = fit.labels(self.separation.points)
+            for split in self.separation.between_neighbours(labels, spanning=True):
+                rating -= _UNRECORDED * split.unrecorded + _SLIGHT * split.slight
+                if rating <= most:
+                    break
+            else:
+                most, best = rating, fit
         return best
 
     def _refitted(self, fit: MixtureFit, steps: int = STEPS) -> Labelling:
         space, count = self.space, len(fit.intercepts)
-        gaussian = TiedGaussian(space.points, self.group.weights * self.trust)
-        (refitted,) = gaussian.fits(fit.labels(space.points)[None], count, steps)
+        gaussian = TiedGaussian(Whitened.of(space.points, self.group.weights * self.trust))
+        (refitted,) = gaussian.fits([fit.labels(space.points)], count, steps)
         if len(np.unique(refitted.labels(space.points))) == count:
             fit = refitted
-        scores = fit.scores(space.points)
-        likeliest = scores.argmax(axis=1)
-        labels = without_empty_clusters(likeliest, (space.points**2).sum(axis=1), count)
-        rule = space.classifier(fit.slopes, fit.intercepts) if (labels == likeliest).all() else None
+        labels, scores, rule = self.placed_by(fit)
         shown_in, views = self._views(labels)
         return Labelling(labels, scores, views, shown_in, rule)
 
@@ -152,8 +145,10 @@ class LandmarkMixture(Method):
         # Events that were only counted are still shown, which takes their time scale.
         weights = space.weights
         ignored = np.flatnonzero((weights.timing == 0) & (weights.count < 0.1)).astype(np.int32)
-        shown = replace(self.sample, sequences=screened(self.sample.sequences, ignored))
-        offered = views_of(shown, settings.metric, settings.least)
+        offered = space.views
+        if len(ignored) < len(weights.untimed):
+            shown = replace(self.sample, sequences=screened(self.sample.sequences, ignored))
+            offered = views_of(shown, settings.metric, settings.least)
         view = offered[-1]
         if view.sees != "both" or views_see(views) == "order":
             view = offered[0]

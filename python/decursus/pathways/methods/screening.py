@@ -6,6 +6,7 @@ noise, and would set the time scale.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,17 +15,17 @@ from scipy.special import chdtrc, rel_entr
 
 from decursus._arrays import Bools, Codes, Floats, Ints, sums_by
 from decursus._stats import grouped_quantiles, order_by_group, weighted_quantiles
+from decursus._wording import listed
 from decursus.pathways.matching import Group
 from decursus.pathways.stability import subsample
 
 # Only the most extreme few in a hundred can be outliers: more are a cluster.
 ORDINARY = 0.96
+# Of all times, and of one type's own, each with an equal share of them.
+BINS, SLICES = 12, 16
 
 _JUDGED_ON = 2000
 _LINKED_TYPES = 200
-_NAMED = 5
-_BINS = 12
-_SLICES = 16
 _FALSE_DISCOVERIES = 0.01
 # In standard errors.
 _BEYOND_CHANCE = 4.5
@@ -61,7 +62,7 @@ class TypeWeights:
         return cls(np.ones(n_types), np.zeros(n_types))
 
 
-class _Cells:
+class TypeCells:
     """A group's events, gathered into a cell for each member and type that has any."""
 
     def __init__(self, group: Group) -> None:
@@ -80,11 +81,45 @@ class _Cells:
         """Return, by type, the mean over all patients of a value that is 0 outside the cells."""
         return sums_by(self.type, self.shares[self.member] * values, self.n_types)
 
+    @cached_property
+    def _quantiles(self) -> Floats:
+        levels = (*np.arange(1, BINS) / BINS, 0.1, 0.9)
+        return weighted_quantiles(self.times, self.event_weights, levels)
+
+    def times_by_bin(self) -> tuple[Floats, Floats]:
+        """Return each type's shares of all patients, shape (types, BINS), and those of all events.
+
+        A patient counts once for a type.
+        """
+        bins, weights = (
+            np.searchsorted(np.unique(self._quantiles[:-2]), self.times),
+            self.event_weights,
+        )
+        own = sums_by(
+            self.codes * BINS + bins, weights / self.counts[self.cell], self.n_types * BINS
+        )
+        return own.reshape(-1, BINS), sums_by(bins, weights, BINS) / weights.sum()
+
+    def slices(self, groups: Ints, count: int, rows: Ints | slice) -> tuple[Floats, Bools]:
+        """Return the quantiles of each group of some events, shape (SLICES + 1, groups).
+
+        Also returns which groups are narrow: at the density of its densest quarter, such a group
+        would cover under a third of the cohort's span.
+        """
+        times, weights, levels = (
+            self.times[rows],
+            self.event_weights[rows],
+            np.linspace(0, 1, SLICES + 1),
+        )
+        cuts = np.nan_to_num(grouped_quantiles(groups, count, times, weights, tuple(levels)))
+        quarter = (cuts[SLICES // 4 :] - cuts[: -SLICES // 4]).min(axis=0)
+        return cuts, 4 * quarter <= (self._quantiles[-1] - self._quantiles[-2]) / 3
+
 
 def weigh_types(group: Group, seed: int) -> TypeWeights:
     """Judge every type of a group that has events."""
     group = replace(group, sequences=group.sequences.without_duplicates())
-    cells = _Cells(subsample(group, _JUDGED_ON, seed)[0])
+    cells = TypeCells(subsample(group, _JUDGED_ON, seed)[0])
     present, mean = cells.present, cells.mean(cells.counts) + 1e-100
     # Pairs of events within a patient, over those of a Poisson count.
     pairs = cells.mean(cells.counts * (cells.counts - 1)) / mean**2
@@ -113,19 +148,14 @@ def untimed_in_words(weights: TypeWeights | None, types: tuple[str, ...], counts
     """Return a sentence that names the commonest types whose times were ignored, or nothing."""
     if weights is None or not len(codes := weights.untimed):
         return ""
-    names = [types[code] for code in codes[np.argsort(-counts[codes], kind="stable")][:_NAMED]]
-    names += [f"and {len(codes) - _NAMED:,} more"] * (len(codes) > _NAMED)
-    return f" The times of these events were ignored as random: {', '.join(names)}."
+    names = listed([types[code] for code in codes[np.argsort(-counts[codes], kind="stable")]])
+    return f" These events were not timed, as they are rare or come at no particular time: {names}."
 
 
-def _shapes_of_times(cells: _Cells) -> tuple[Bools, Bools]:
+def _shapes_of_times(cells: TypeCells) -> tuple[Bools, Bools]:
     """Return which types are concentrated at times of their own, and which leave a gap."""
-    codes, times, weights, n_types = cells.codes, cells.times, cells.event_weights, cells.n_types
-    edges = weighted_quantiles(times, weights, tuple(np.arange(1, _BINS) / _BINS))
-    bins = np.searchsorted(np.unique(edges), times)
-    pooled = np.bincount(bins, weights, _BINS) / weights.sum()
-    own = np.bincount(codes * _BINS + bins, weights / cells.counts[cells.cell], n_types * _BINS)
-    divergence = rel_entr(own.reshape(-1, _BINS) / cells.present[:, None], pooled + 1e-12).sum(1)
+    own, pooled = cells.times_by_bin()
+    divergence = rel_entr(own / cells.present[:, None], pooled + 1e-12).sum(axis=1)
     # A G-test against all events, counting a patient once, with Benjamini and Hochberg's cut.
     patients = cells.present * cells.patients
     chances = chdtrc(max(np.count_nonzero(pooled) - 1, 1), np.maximum(2 * patients * divergence, 0))
@@ -133,22 +163,17 @@ def _shapes_of_times(cells: _Cells) -> tuple[Bools, Bools]:
     passed = ranked <= _FALSE_DISCOVERIES * np.arange(1, len(ranked) + 1) / len(ranked)
     differs = chances <= ranked[passed].max(initial=-1)
 
-    levels = tuple(np.linspace(0, 1, _SLICES + 1))
-    cuts = np.nan_to_num(grouped_quantiles(codes.astype(np.int64), n_types, times, weights, levels))
-    start, end = weighted_quantiles(times, weights, (0.1, 0.9))
-    # At the density of its densest quarter, it would cover under a third of the cohort's span.
-    narrow = 4 * (cuts[_SLICES // 4 :] - cuts[: -_SLICES // 4]).min(axis=0) <= (end - start) / 3
-
+    cuts, narrow = cells.slices(cells.codes.astype(np.int64), cells.n_types, slice(None))
     widths = np.diff(cuts, axis=0)
     before, after = np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1]
-    ratio = 1.5 * np.exp(3 * np.sqrt(_SLICES / np.maximum(patients, 1)))
+    ratio = 1.5 * np.exp(3 * np.sqrt(SLICES / np.maximum(patients, 1)))
     # Where times are whole days, a slice can have no width for that alone.
     step = np.where(widths > 0, widths, np.inf).min(axis=0)
     gapped = (widths > ratio * np.maximum(np.maximum(before, after), step)).any(axis=0)
     return differs & narrow, gapped
 
 
-def _links(cells: _Cells, ranked: Ints) -> tuple[Bools, Bools, Floats]:
+def _links(cells: TypeCells, ranked: Ints) -> tuple[Bools, Bools, Floats]:
     """Return which types go with the rest of a record by their count, and which by their times.
 
     Also returns the root of the size of each type's bundle: the types whose counts move with its
@@ -196,7 +221,7 @@ def _links(cells: _Cells, ranked: Ints) -> tuple[Bools, Bools, Floats]:
     return linked[0], linked[1] | linked[2], bundle
 
 
-def _within_visits(cells: _Cells, by_event: Floats, column: Ints, size: int) -> Floats:
+def _within_visits(cells: TypeCells, by_event: Floats, column: Ints, size: int) -> Floats:
     """Return the part of the time scores' covariance that comes from events at one time."""
     owners = cells.group.owners
     visit = np.cumsum((np.diff(owners, prepend=-1) != 0) | (np.diff(cells.times, prepend=0) != 0))
@@ -209,7 +234,7 @@ def _within_visits(cells: _Cells, by_event: Floats, column: Ints, size: int) -> 
     return np.asarray((visits.T @ visits).toarray())
 
 
-def _ranks(cells: _Cells) -> Floats:
+def _ranks(cells: TypeCells) -> Floats:
     """Return each time's weighted mid-rank, which within a type spans a length of 1."""
     codes, times, weights = cells.codes, cells.times, cells.event_weights
     order = order_by_group(codes.astype(np.int64), cells.n_types, times)
@@ -221,7 +246,7 @@ def _ranks(cells: _Cells) -> Floats:
     return ranks
 
 
-def _standardised(values: Floats, cells: _Cells) -> Floats:
+def _standardised(values: Floats, cells: TypeCells) -> Floats:
     codes, weights = cells.codes, cells.event_weights
     totals = np.bincount(codes, weights) + 1e-300
     values = values - (np.bincount(codes, weights * values) / totals)[codes]

@@ -7,19 +7,21 @@ and here that is how long each state lasts.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.cluster import KMeans
 
-from decursus._arrays import Floats, Ints, sums_by
+from decursus._arrays import Codes, Ints, sums_by
+from decursus._core import mixture
 from decursus._parallel import check_interrupted
 from decursus._stats import weighted_quantile
 from decursus.pathways.assign import PERIODS, StateProjection, scores_in_blocks, silhouettes
 from decursus.pathways.distance import DropDTW
 from decursus.pathways.matching import Group
-from decursus.pathways.methods.base import Candidate, Labelling, Settings, without_empty_clusters
+from decursus.pathways.methods.base import Candidate, Labelling, Settings
 from decursus.pathways.methods.embedding import Space, centred, principal_axes
+from decursus.pathways.methods.gaussian import MixtureFit, Search, Whitened
 from decursus.pathways.methods.method import Method
 from decursus.pathways.methods.screening import TypeWeights
 from decursus.pathways.n_clusters import Level
@@ -31,7 +33,7 @@ _MOST_STATES, _DIMENSIONS, _LEARNED_FROM = 40, 32, 2000
 # The periods may leave out the start, or the end, of this share of the records.
 _OUTSIDE = 0.1
 # With fewer starts the search often misses its optimum, and the seed then chooses the level.
-_STARTS, _STARTS_RESAMPLED = 40, 3
+_STARTS, _STARTS_RESAMPLED, _STEPS = 40, 6, 100
 # States that alternate at random give stable clusters too, but with less silhouette than this.
 _STRUCTURED = 0.25
 
@@ -50,10 +52,43 @@ def are_states(group: Group, settings: Settings) -> bool:
     return bool(points < total and weights[spells][1:] @ early <= _OVERLAPPING * total)
 
 
+class KMeansSearch(Search):
+    """Searches by k-means alone, and rates a fit by its silhouette."""
+
+    # Times in state seldom leave a gap, so a typology of states cuts continua.
+    continuum = 1.0
+
+    def __init__(self, whitened: Whitened, seed: int, pieces: int = _STARTS) -> None:
+        self._points, self._weights = whitened.raw, whitened.weights.astype(np.float64)
+        self._compiled = mixture.Points(whitened.raw, whitened.weights)
+        self._seed, self._starts = seed, pieces
+
+    def fits(self, n_clusters: int, hints: Sequence[Ints] = (), most: int = 1) -> list[MixtureFit]:
+        """Return the best fit of one start for each of the `pieces`."""
+        check_interrupted()
+        draws = np.random.default_rng(self._seed).random((self._starts, n_clusters, 3))
+        found = (self._compiled.k_means(self._compiled.seeds(each), _STEPS) for each in draws)
+        return [self.refitted(max(found, key=itemgetter(1))[0], n_clusters)]
+
+    def refitted(self, labels: Ints | Codes, n_clusters: int) -> MixtureFit:
+        """Return the clusters' centres as a fit, repeated in the place of any that are empty."""
+        points, weights = self._points, self._weights
+        membership = (labels == np.unique(labels)[:, None]) * weights
+        centres = membership @ points / membership.sum(axis=1)[:, None]
+        centres = np.resize(centres, (n_clusters, points.shape[1]))
+        squares = cdist(points, centres, "sqeuclidean")
+        nearest = squares.argmin(axis=1)
+        # The mean squared distance to a cluster's members is that to its centre, plus its own.
+        sizes = np.maximum(sums_by(nearest, weights, n_clusters), 1e-300)
+        spreads = sums_by(nearest, weights * squares.min(axis=1), n_clusters) / sizes
+        mean = float(silhouettes(squares + spreads, nearest) @ weights)
+        return MixtureFit(centres.T, -0.5 * (centres**2).sum(axis=1), mean, mean, mean)
+
+
 class StateKMeans(Method):
     """Every number of clusters and every resample shares one set of coordinates."""
 
-    judged_on = 1500
+    judged_on, resamples, search = 1500, 8, KMeansSearch
 
     @cached_property
     def space(self) -> Space:
@@ -78,63 +113,37 @@ class StateKMeans(Method):
         return self.space.distinct
 
     def labelling(self, n_clusters: int) -> Labelling:
-        """Search on the sample, and refit the best to everyone."""
-        centres = self._search(self.separation.points, self.sample.weights, n_clusters, _STARTS)
-        model = KMeans(n_clusters, init=centres, n_init=1)
-        return self._around(
-            model.fit(self.space.points, sample_weight=self.group.weights).cluster_centers_
-        )
+        """Search on the sample, and place everyone by the best centres."""
+        return self._around(self._search.fits(n_clusters)[0])
 
     def candidates(self, counts: Sequence[int], resamples: list[Resample]) -> dict[int, Candidate]:
         """Return the sample's clusters for each number, with the silhouette as their merit."""
-        points, weights, found = self.separation.points, self.sample.weights, {}
-        for count in counts:
-            squares = _squares(points, self._search(points, weights, count, _STARTS))
-            labels = squares.argmin(axis=1)
-            # The mean squared distance to a cluster's members is that to its centre, plus its own.
-            sizes = np.maximum(sums_by(labels, weights, count), 1e-300)
-            spreads = sums_by(labels, weights * squares.min(axis=1), count) / sizes
-            mean = float(np.average(silhouettes(squares + spreads, labels), weights=weights))
-            found[count] = Candidate(labels, mean, mean, by_chance=mean < _STRUCTURED)
-        return found
+        fits = {count: self._search.fits(count)[0] for count in counts}
+        points = self.separation.points
+        return {
+            count: Candidate(fit.labels(points), fit.merit, fit.silhouette, fit.merit < _STRUCTURED)
+            for count, fit in fits.items()
+        }
 
     def labelling_at(self, level: Level) -> Labelling:
         """Place everyone by the centres of a level's clusters."""
-        if level.count == level.tried:
-            return self.labelling(level.count)
-        membership = (level.labels == np.arange(level.count)[:, None]) * self.sample.weights
-        return self._around(membership @ self.separation.points / membership.sum(axis=1)[:, None])
+        return self._around(self._search.refitted(level.labels, level.count))
 
-    def resampled(self, counts: Sequence[int], rng: np.random.Generator) -> dict[int, Ints]:
+    def resampled(self, counts: Sequence[int], rng: np.random.Generator) -> Resample:
         """Search a bootstrap sample afresh, and place all of the sample by its centres."""
-        (group, members), points = drawn(self.sample, rng), self.separation.points
-        found = (self._search(points[members], group.weights, k, _STARTS_RESAMPLED) for k in counts)
-        return {
-            k: _squares(points, each).argmin(axis=1) for k, each in zip(counts, found, strict=True)
-        }
+        points = self.whitened.resampled(*drawn(self.sample, rng))
+        search = KMeansSearch(points, int(rng.integers(2**31)), _STARTS_RESAMPLED)
+        return {count: search.fits(count)[0].labels(self.separation.points) for count in counts}
 
-    def _search(self, points: Floats, weights: Floats, count: int, starts: int) -> Floats:
-        """Return the best centres of several starts, repeated where too few points differ."""
-        check_interrupted()
-        distinct = len(np.unique(points.round(7), axis=0))
-        model = KMeans(min(count, distinct), n_init=starts, random_state=self.settings.seed)
-        return np.resize(
-            model.fit(points, sample_weight=weights).cluster_centers_, (count, points.shape[1])
-        )
+    @property
+    def _search(self) -> KMeansSearch:
+        return KMeansSearch(self.whitened, self.settings.seed)
 
-    def _around(self, centres: Floats) -> Labelling:
-        space, slopes, intercepts = self.space, centres.T, -0.5 * (centres**2).sum(axis=1)
-        scores = space.points @ slopes + intercepts
-        nearest = scores.argmax(axis=1)
-        labels = without_empty_clusters(nearest, (space.points**2).sum(axis=1), len(centres))
-        rule = space.classifier(slopes, intercepts) if (labels == nearest).all() else None
+    def _around(self, fit: MixtureFit) -> Labelling:
         shown_in = View("both", self.group.metric.unmixed())
-        views = tuple(each.projection.view for each in space.embeddings)
+        views = tuple(each.projection.view for each in self.space.embeddings)
+        labels, scores, rule = self.placed_by(fit)
         return Labelling(labels, scores, views or (shown_in,), shown_in, rule)
-
-
-def _squares(points: Floats, centres: Floats) -> Floats:
-    return cdist(points, centres, "sqeuclidean")
 
 
 def _periods_and_states(group: Group, least: int) -> StateProjection:
