@@ -16,7 +16,7 @@ from scipy import sparse
 
 from decursus import SAMGEP, read_periods
 from decursus._arrays import owners
-from decursus.phenotypes.accuracy import Charts
+from decursus.phenotypes.validation import Charts
 from decursus.phenotypes.weighting import Sampling
 from harness import check, finish
 from label_designs import eicu, heavy_users, keeping_rows, labelling, simulated

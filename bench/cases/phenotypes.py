@@ -59,9 +59,10 @@ def unlogged(d):
 def drawn_counts(d):
     rng, values = d.rng("counts"), d.periods.values
     if d.shape.distribution == "sparse":
-        return sparse.random_array(
-            values.shape, density=values.nnz / np.prod(values.shape), rng=rng
-        )
+        shares = rng.dirichlet(np.ones(values.shape[1]))  # Some codes are far commoner than others.
+        rows = np.arange(values.shape[0]).repeat(rng.poisson(4, values.shape[0]))
+        cells = rows, rng.choice(len(shares), len(rows), p=shares)
+        return sparse.csr_array((np.ones(len(rows)), cells), values.shape).log1p()
     return sparse.csr_array(np.floor(rng.lognormal(-1, 1, values.shape))).log1p()
 
 
@@ -71,6 +72,7 @@ case(
     lambda d: dc.read_periods(d.file("frame.csv")),
     lambda d: as_sparse(pd.read_csv(d.file("frame.csv"))),
     on=(FEW_PERIODS, SHORT_PERIODS),
+    most=3,  # The spelling of each column's numbers is checked, which shows in a small file.
 )
 case(
     "read_periods (Parquet)",
@@ -82,7 +84,7 @@ case(
     lambda d: dc.read_embeddings(d.file("embeddings.csv")),
     lambda d: pd.read_csv(d.file("embeddings.csv"), index_col=0),
     on=(FEW_PERIODS, WIDE_PERIODS),
-    most=4,  # As for the other side tables.
+    most=8,  # The table is tiny, so finding its header and its form are most of the work.
 )
 # The baseline draws the counts alone: no states, no correlation in time.
 case("simulate_phenotypes", lambda d: d.simulate(), drawn_counts, most=4)
@@ -216,7 +218,8 @@ def pickled(d):
     return pickle.loads((d.folder / "model.pickle").read_bytes())
 
 
-table((FEW_PERIODS, WIDE_PERIODS), "pickle", most=20)(
+# Loading checks every field, and predicts for an invented patient. Pickle checks nothing.
+table((FEW_PERIODS, WIDE_PERIODS), "pickle", most=30)(
     "SAMGEP.save (then load)",
     lambda d: d.model.save(d.file("model.decursus")) or dc.load(d.file("model.decursus")),
     pickled,

@@ -55,6 +55,7 @@ def test_labels_decide_how_far_to_trust_the_anchor(table, tmp_path):
         gains.append(area(good, moved) - area(plain, moved))
         assert good.model_.trust > 0.1
     assert np.mean(gains) > 0
+    good = dc.SAMGEP(anchor="E11*", cv=0).fit(with_labels(table, 60))
     good.save(tmp_path / "m")
     assert_frame_equal(dc.load(tmp_path / "m").predict(periods), good.predict(periods))
     assert dc.SAMGEP(anchor="noise", cv=0).fit(with_labels(table, 60)).model_.trust < 0.1

@@ -16,8 +16,8 @@ from sklearn.linear_model import LogisticRegression
 from decursus import SAMGEP, InputError, read_periods
 from decursus.datasets.phenotypes import simulate_phenotypes
 from decursus.phenotypes import default as auto
+from decursus.phenotypes import fitting, training
 from decursus.phenotypes import model as model_module
-from decursus.phenotypes import training, validation
 from decursus.phenotypes.metrics import auc
 
 METHODS = ["auto", "paper"]
@@ -106,7 +106,7 @@ def test_order_and_threads_change_nothing(fitted, cohort, monkeypatch):
     periods = cohort.periods
     expected = fitted.predict(periods)
     monkeypatch.setattr(model_module, "ROWS_PER_BLOCK", 170)
-    monkeypatch.setattr(validation, "_ROWS_FOR_THREADS", 0)
+    monkeypatch.setattr(fitting, "_ROWS_FOR_THREADS", 0)
     shuffled = periods.take(np.random.default_rng(0).permutation(len(periods)))
     other = clone(fitted).set_params(n_jobs=3).fit(shuffled)
     assert_frame_equal(other.predict(periods), expected, check_exact=True)

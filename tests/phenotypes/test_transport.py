@@ -1,5 +1,6 @@
 """A model on other patients: records in progress, drift, recalibration and explanation."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,11 +64,58 @@ def test_the_end_of_an_extract_is_no_sign_of_illness(model, ending_soon):
     model.set_params(complete_records=False)
 
 
-def test_a_saved_model_predicts_its_own_cohort_as_the_fit_did(model, ending_soon, tmp_path):
-    assert model.transport_.unfinished is not None
+@pytest.mark.parametrize("new", [False, True])
+def test_neither_saving_nor_the_other_patients_change_a_prediction(
+    model, ending_soon, tmp_path, new
+):
     model.save(tmp_path / "model")
-    periods = read(model, ending_soon(300).drop(columns="label"))
-    assert_frame_equal(dc.load(tmp_path / "model").predict(periods), model.predict(periods))
+    table = ending_soon(300).drop(columns="label")
+    whole = model.predict(dc.read_periods(table, rules=model.rules_ if new else None))
+    some = dc.read_periods(table[table["id"] < 40], rules=model.rules_ if new else None)
+    for each in model, dc.load(tmp_path / "model"):
+        assert_frame_equal(each.predict(some), whole[whole["id"] < 40])
+    told = dc.load(tmp_path / "model").set_params(complete_records=new).predict(some)
+    assert (told["probability"].mean() > model.predict(some)["probability"].mean()) == new
+
+
+def test_a_fit_to_periods_that_were_read_by_rules_takes_them_as_finished(model, ending_soon):
+    periods = dc.read_periods(ending_soon(300), onset=True, rules=model.rules_)
+    again = dc.SAMGEP(cv=0).fit(periods).predict(periods, use_labels=False)
+    assert again["probability"].mean() == pytest.approx(periods.labels.mean(), rel=0.15)
+
+
+def test_a_wild_value_counts_as_the_edge_of_the_usual_range(model):
+    table = pd.DataFrame({"id": "x", "period": range(4), "glucose": 110.5, "pulse": 80.5})
+    wild, edge = (
+        model.predict(read(model, table.assign(pulse=[80.5, value, 80.5, 80.5])))
+        for value in (8050.5, model.model_.features.fences.high[1])
+    )
+    assert_frame_equal(wild, edge)
+
+
+def test_a_measurement_that_the_table_lacks_is_missing(model, ending_soon):
+    table = ending_soon(4, seed=2)
+    with pytest.warns(UserWarning, match="lacks 1 of"):
+        found = model.predict(dc.read_periods(table.drop(columns="pulse")))
+    blank = dc.read_periods(table.assign(pulse=np.nan), rules=model.rules_)
+    assert_frame_equal(found, model.predict(replace(blank, new=False)))
+
+
+def test_a_model_of_under_five_cases_is_not_saved(model, ending_soon, command, tmp_path):
+    table = ending_soon(60)
+    case = table.groupby("id")["label"].transform("max") == 1
+    table = table[~case | table["id"].isin(table["id"][case].unique()[:4])]
+    periods = dc.read_periods(table, onset=True)
+    for few in dc.SAMGEP(cv=0).fit(periods), model.recalibrate(periods):
+        with pytest.raises(dc.InputError, match="fewer than 5 labelled"):
+            few.save(tmp_path / "model.decursus")
+    table.to_csv(tmp_path / "few.csv", index=False)
+    said = command("phenotype", tmp_path / "few.csv", "--onset", "--out", tmp_path / "out").out
+    assert "cannot be saved" in said
+    assert not (tmp_path / "out/model.decursus").exists()
+    assert "prevalent" in pd.read_csv(tmp_path / "out/patients.csv")
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert not any(part in page for part in ("relies on", "Sensitivity", "ROC curve"))
 
 
 def test_another_unit_is_refused_in_the_patients_of_the_fit_too(model, ending_soon):

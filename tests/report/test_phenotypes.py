@@ -19,7 +19,7 @@ def test_the_page_opens_with_the_verdict_and_ends_with_methods_for_a_paper(pheno
     words = read(page)
     assert words.written.startswith("When patients had the condition The model beats time alone")
     assert f"1 is perfect) {model.accuracy_.loc['auc', 'estimate']:.2f}" in words.written
-    assert f"Sensitivity {model.accuracy_.loc['sensitivity', 'estimate']:.0%}" in words.written
+    assert f"Sensitivity {model.validate(periods).shareable['least'][0]:.0%}" in words.written
     assert model.feature_importance_.index[0] in words.drawn
     methods = words.written.partition(" Methods ")[2]
     assert "2-fold cross-validation" in methods

@@ -206,10 +206,8 @@ def cohort_summary(run: "Run[SAMGEP]") -> Iterator[str]:
     """Yield the lines that tell of the patients, with the verdict first and the accuracy last."""
     from decursus.report.phenotype_text import accuracy_lines, headline
 
-    if validation := run.validation:
-        yield from headline(run.model, validation.accuracy, validation.reads_ends)
-    elif run.model.model_.unvalidated:
-        yield from headline(run.model, None, False)
+    if (validation := run.validation) or run.model.model_.unvalidated:
+        yield from headline(run.model, validation)
     (patients, labelled, periods), model = run.totals.iloc[0], run.model
     yield (
         f"{patients:,} patients ({labelled:,} labelled), {periods:,} periods, "

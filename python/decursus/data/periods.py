@@ -264,6 +264,9 @@ class Periods:
         1 if a reviewed onset precedes the first period, 0 if it does not, and -1 if unknown.
     onsets : array of float, shape (patients,), optional
         The period of a reviewed onset, which may precede the first, or NaN.
+    new : bool
+        Whether they were made by given `rules`, for a model to predict. Their records may then
+        still be in progress.
 
     Examples
     --------
@@ -291,6 +294,7 @@ class Periods:
     silence: Floats | None = None
     prevalent: NDArray[np.int8] | None = None
     onsets: Floats | None = None
+    new: bool = False
 
     @classmethod
     def concat(cls, pieces: Iterable[Self]) -> Self:

@@ -102,7 +102,8 @@ def read_periods(
     preprocessing = Preprocessing(
         {"id": str(id), "period": str(period), "label": label and str(label), **options.recorded}
     )
-    periods = replace(periods_of(batches, ignored, rules), onset=onset, preprocessing=preprocessing)
+    periods = periods_of(batches, ignored, rules)
+    periods = replace(periods, onset=onset, preprocessing=preprocessing, new=rules is not None)
     if labels is None:
         return as_onset(periods) if onset else periods
     if not isinstance(labels, Labels):
@@ -185,9 +186,8 @@ def make_periods(
         return replace(periods, preprocessing=Preprocessing.of(events), attrition=events.attrition)
     if rules.source != "events":
         raise InputError("The model's periods came from a ready table. Give one here too.")
-    periods = replace(
-        bin_like(events, rules, labels), onset=onset, preprocessing=Preprocessing.of(events)
-    )
+    periods = bin_like(events, rules, labels)
+    periods = replace(periods, onset=onset, preprocessing=Preprocessing.of(events), new=True)
     if labels is None:
         return periods
     check_known(events.ids, labels, unknown_patients)

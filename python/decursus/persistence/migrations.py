@@ -95,7 +95,12 @@ _NEW_IN_3: dict[str, Fields] = {
         "death": [],
     },
     "sequences": {"durations": None, "ongoing": None},
-    "features": {"placeholders": None, "recounts": False},
+    "features": {
+        "placeholders": None,
+        "recounts": False,
+        "fences": None,
+        "measured": _empty_array("|b1"),
+    },
 }
 
 

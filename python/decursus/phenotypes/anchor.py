@@ -40,7 +40,7 @@ def silver_panel(background: Background, anchor: Ints) -> Panel | None:
     sample = background.sample.head(_ROWS)
     assert sample.recorded is not None
     counts = _counts(background, sample, anchor)
-    others = ~background.measured
+    others = ~background.features.measured
     others[anchor] = False
     exposure = (sample.recorded > 0) @ others.astype(np.float64) + 0.5
     probability = _poisson_chain(sample, counts, exposure / exposure.mean(), background.onset)
@@ -49,7 +49,7 @@ def silver_panel(background: Background, anchor: Ints) -> Panel | None:
         return None
     hidden = np.random.default_rng(0).random(len(counts)) < priors.ANCHOR_HIDDEN
     values, recorded = sample.values.copy(), sample.recorded.copy()
-    codes = anchor[~background.measured[anchor]]
+    codes = anchor[~background.features.measured[anchor]]
     for table in values, recorded:
         table.data[np.isin(table.indices % len(others), codes) & hidden[owners(table.indptr)]] = 0
         table.eliminate_zeros()
@@ -65,7 +65,7 @@ def _counts(background: Background, sample: Panel, anchor: Ints) -> Floats:
     excess = (values - background.features.fills[anchor]) * (values != 0)
     high = excess > np.sqrt((excess**2).sum(axis=0) / (values != 0).sum(axis=0).clip(1))
     counts = np.where(logged, np.expm1(values * logged), values > 0)
-    counts = np.where(background.measured[anchor], high, counts)
+    counts = np.where(background.features.measured[anchor], high, counts)
     return counts.sum(axis=1).clip(0, priors.ANCHOR_CAP)
 
 

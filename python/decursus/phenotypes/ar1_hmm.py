@@ -258,7 +258,7 @@ class GaussianChain:
             told, free = (infer(blocks, panel.offsets, y) for y in (panel.labels, panel.no_labels))
             surplus = np.einsum("n,nab->nab", panel.row_weights, told.pairs - free.pairs)
             slope = np.array([[np.vdot(surplus, evidence)], [surplus[:, :, 1].sum()]])
-            return panel.weights @ (told.log_likelihood - free.log_likelihood), slope
+            return float(panel.weights @ (told.log_likelihood - free.log_likelihood)), slope
 
         center, spread = np.array([[[1], [0]], [[priors.TRUST_SPREAD], [priors.TILT_SPREAD]]])
         rows = np.full((1, 1), panel.row_weights.sum())

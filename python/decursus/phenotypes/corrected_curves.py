@@ -22,7 +22,6 @@ from decursus.phenotypes.curves import (
     HIGHEST,
     TERMS,
     FollowUp,
-    Groups,
     LifeTable,
     added_up,
     check_ends,
@@ -32,9 +31,10 @@ from decursus.phenotypes.curves import (
     prevalent_share,
     rates_of,
     row_terms,
-    sums_by,
+    sums_by_period,
 )
 from decursus.phenotypes.fitting import Fitting
+from decursus.phenotypes.groups import Groups
 from decursus.phenotypes.inference import MixturePosterior
 from decursus.phenotypes.inputs import Panel, cut_by_rows
 from decursus.phenotypes.model import ROWS_PER_BLOCK, PhenotypeModel
@@ -234,7 +234,7 @@ class UnlabelledSums:
             model = self.folds[block[1]]
             panel = model.features.panel(periods, block[2])
             follow_up = FollowUp.of(periods, block[2], self.prevalent, False)
-            return sums_by(
+            return sums_by_period(
                 panel.periods, row_terms(panel, model.posterior(panel, False), follow_up)
             )
 
@@ -286,7 +286,7 @@ class CurveCorrection:
 
 
 def _total(reviewed: _LabelledTerms, predicted: list[pd.DataFrame]) -> pd.DataFrame:
-    known = [sums_by(reviewed.periods, reviewed.observed)] if len(reviewed.weights) else []
+    known = [sums_by_period(reviewed.periods, reviewed.observed)] if len(reviewed.weights) else []
     return added_up([*predicted, *known])
 
 

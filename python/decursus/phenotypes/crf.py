@@ -82,7 +82,7 @@ class CRF:
             logs, slopes = markov.label_likelihood(
                 odds.reshape(-1, 2, 2), panel.offsets, panel.labels, panel.weights, shares, tilts
             )
-            return panel.weights @ logs, _EFFECTS @ (inputs.T @ slopes.reshape(-1, 4)).T
+            return float(panel.weights @ logs), _EFFECTS @ (inputs.T @ slopes.reshape(-1, 4)).T
 
         products = (inputs.T * panel.row_weights) @ inputs
         return cls(maximise_posterior(likelihood, center.T, spread.T, products).T.copy(), onset)

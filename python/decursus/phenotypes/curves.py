@@ -10,11 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from decursus._arrays import Bools, Floats, Ints
 from decursus._privacy import SMALLEST_SHOWN
-from decursus.data.ids import line_up, match_ids
 from decursus.data.periods import Periods
 from decursus.errors import InputError
 from decursus.phenotypes.inference import MixturePosterior
@@ -40,8 +39,6 @@ NO_END = (
     "event, so healthy patients would leave early and the curves would be too high. Give "
     "--study-end, --follow-up or --observed (in Python, to Events.around or read_like)."
 )
-_MOST_GROUPS = 50
-_MISSING = "(missing)"
 
 
 class UnknownEndError(InputError):
@@ -108,7 +105,7 @@ def row_terms(panel: Panel, posterior: MixturePosterior, follow_up: FollowUp) ->
     return terms
 
 
-def sums_by(periods: Ints, terms: Floats) -> pd.DataFrame:
+def sums_by_period(periods: Ints, terms: Floats) -> pd.DataFrame:
     """Return a frame of `TERMS`, summed over the rows of each period and sorted by it."""
     codes, distinct = pd.factorize(periods, sort=True)
     sums = np.column_stack([np.bincount(codes, term) for term in terms])
@@ -116,7 +113,7 @@ def sums_by(periods: Ints, terms: Floats) -> pd.DataFrame:
 
 
 def added_up(blocks: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Return the total, by period, of several frames from `sums_by`."""
+    """Return the total, by period, of several frames from `sums_by_period`."""
     return pd.concat(blocks).groupby(level=0).sum()
 
 
@@ -215,57 +212,3 @@ def cohort_curves(blocks: Iterable[pd.DataFrame], onset: bool) -> pd.DataFrame:
     curves = curves_of(rates_of(LifeTable.of(sums).counts(totals))).clip(0, HIGHEST)
     columns = {"period": sums.index, "patients": followed(totals).astype(np.int64)}
     return pd.DataFrame(columns | dict(zip(curve_names(onset), curves, strict=False)))
-
-
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """Each patient's group, numbered alike in every partition of a cohort."""
-
-    ids: "pd.Index[Any]"
-    codes: Ints
-    """The position in `names` of each id's group, and then that of a patient who is not listed."""
-    names: list[Any]
-    variable: str
-    """What the groups are of, such as "sex"."""
-
-    @classmethod
-    def of(cls, by: ArrayLike, ids: "pd.Index[Any]") -> Self:
-        """Take a Series by id, or a group for each of `ids`. Blanks make a group of their own."""
-        if not isinstance(by, pd.Series):
-            if np.shape(by) != (len(ids),):
-                raise InputError(
-                    "Give one group for each patient: in the ids' order, or as a Series by id."
-                )
-            by = pd.Series(by).set_axis(ids)
-        if (count := by_id(by, ids).nunique()) > _MOST_GROUPS:
-            raise InputError(
-                f"There are {count:,} groups, and the limit is {_MOST_GROUPS}. "
-                "Put the values in a few bands."
-            )
-        codes, names = by.mask(by.isin([_MISSING])).factorize(sort=True)
-        return cls(
-            by.index,
-            np.append(codes, -1) % (len(names) + 1),
-            [*names, _MISSING],
-            "group" if by.name is None else str(by.name),
-        )
-
-    def label(self, code: int) -> str:
-        """Return the variable and one of its values, such as "sex = f"."""
-        return f"{self.variable} = {self.names[code]}"
-
-    def of_patients(self, ids: "pd.Index[Any]") -> Ints:
-        """Return the position in `names` of each patient's group."""
-        return self.codes[match_ids(self.ids, ids)]
-
-
-def by_id(values: "pd.Series[Any]", ids: "pd.Index[Any]") -> "pd.Series[Any]":
-    """Return the Series in the order of `ids`. Refuse one that is indexed by row number."""
-    index = values.index
-    numbered = index.name is None and index.equals(pd.RangeIndex(len(ids)))
-    if numbered and (match_ids(index, ids) < 0).any():
-        raise InputError(
-            "The Series is indexed by row number. Index it by id or, if it is in the order of the "
-            "ids, give its .to_numpy()."
-        )
-    return line_up(values.to_frame(), ids).iloc[:, 0]

@@ -160,7 +160,7 @@ class DefaultMethod:
         """Return the stack of the linear score and the flexible ones, with a variance of 1."""
         features, some = self.background.features, labelled.head(_FLEXIBLE_ROWS)
         rows, folds = len(some.periods), round(self._prior(priors.FLEXIBLE_FOLDS))
-        fits = FlexibleFits.of(some, features, self.background.measured, shares[:, :rows], folds)
+        fits = FlexibleFits.of(some, features, shares[:, :rows], folds)
         if fits is None:
             return None
         share = self._prior(priors.FLEXIBLE_SHARE)
@@ -181,7 +181,7 @@ class DefaultMethod:
         """Return a value between that for codes and that for measurements, as the records are."""
         recorded = self.background.sample.recorded
         assert recorded is not None
-        share = self.background.measured[recorded.indices[:_EM_ROWS]].mean()
+        share = self.background.features.measured[recorded.indices[:_EM_ROWS]].mean()
         return float(np.interp(share, (0.05, 0.4), pair))
 
     def _blend(self, labelled: Panel, design: Floats, points: Floats) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from decursus.data.values import STORED_ZERO, type_columns
 from decursus.errors import InputError
 from decursus.phenotypes.features import Features
 from decursus.phenotypes.inputs import cut_by_rows
+from decursus.phenotypes.training import bounded_sample, shuffled
 
 SUMMARIES = ("cohort", "patients", "recorded", "level", "spread")
 # A difference must pass this many standard errors, which chance does once in 100,000 features.
@@ -81,6 +82,13 @@ def summarise_features(parts: Iterable[pd.DataFrame | None]) -> pd.DataFrame:
         np.sqrt((squares / shown - (levels / shown) ** 2).clip(0)),
     )
     return pd.DataFrame(np.column_stack(columns), tables[0].index, list(SUMMARIES))
+
+
+def sample_features(periods: Periods, features: Features, seed: int) -> pd.DataFrame:
+    """Return `summarise_features` of a bounded random sample of the patients."""
+    order = shuffled(periods, seed)
+    sample = periods.take(bounded_sample(periods, order, order[:0]))
+    return summarise_features([feature_sums(sample, features)])
 
 
 @np.errstate(divide="ignore", invalid="ignore")

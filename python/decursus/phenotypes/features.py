@@ -1,7 +1,7 @@
 """Which features a model keeps, and how their values become its columns."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -22,6 +22,9 @@ SPARSE = 0.75
 """A feature is sparse if fewer than this share of its values are other than 0."""
 PLACEHOLDERS = "Values such as 9999 or -99 that were taken as missing, in {names}: {count}."
 _LARGEST = 1e100
+# A value is wild if it lies this many times the usual range beyond it.
+_WIDTHS, _USUAL = 10, (0.05, 0.95)
+_FENCE_ROWS, _FEWEST_RESULTS = 2000, 20
 
 
 def measurements(periods: Periods) -> Bools:
@@ -49,6 +52,44 @@ def _among(names: tuple[str, ...], some: tuple[str, ...]) -> Bools:
 
 
 @dataclass(frozen=True, eq=False)
+class Fences:
+    """Each feature's usual range. A value that lies far beyond it is wild."""
+
+    saved_as = "fences"
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, sample: Periods) -> Self:
+        """Features that are often 0 get no fence: their large values are their signal."""
+        values = sample.values[:: len(sample.periods) // _FENCE_ROWS + 1]
+        count, known = values.shape[1], ~np.isnan(values.data)
+        stored, blank = (np.bincount(values.indices[at], minlength=count) for at in (known, ~known))
+        results = _among(sample.features, sample.rules.values)
+        measured = np.flatnonzero(
+            stored > np.where(results, _FEWEST_RESULTS, SPARSE * (values.shape[0] - blank))
+        )
+        low, high = np.zeros((2, count))
+        if len(measured):
+            columns = values[:, measured].toarray()
+            columns[(columns == 0) & results[measured]] = np.nan
+            low[measured], high[measured] = np.nanquantile(columns, _USUAL, axis=0)
+        # The ends move out to a coarse grid, so that neither is any patient's value.
+        low, high = np.where(high > low, [low, high], 0)
+        step = 2 ** np.floor(np.log2(np.where(high > low, high - low, 1) / 4))
+        return cls(np.floor(low / step) * step, np.ceil(high / step) * step)
+
+    def find(self, values: sparse.csr_array) -> Ints:
+        """Return the positions in `values.data` that hold a wild value."""
+        if not (fenced := self.high > self.low).any():
+            return np.empty(0, np.int64)
+        reach = np.where(fenced, (_WIDTHS + 0.5) * (self.high - self.low), np.inf)
+        away = values.data - ((self.low + self.high) / 2).take(values.indices)
+        return np.flatnonzero(abs(away) > reach.take(values.indices))
+
+
+@dataclass(frozen=True, eq=False)
 class Features:
     """The features' names, and what is done to their values. None rests on under 5 patients."""
 
@@ -64,6 +105,9 @@ class Features:
     placeholders: Placeholders | None = None
     recounts: bool = False
     """Whether utilization counts these features alone, so that those left out cannot move it."""
+    fences: Fences | None = None
+    measured: Bools = field(default_factory=lambda: np.zeros(0, bool))
+    """Which features are measurements, and not codes. It is empty in a model of format 1 or 2."""
 
     @classmethod
     def choose(cls, sample: Periods) -> Self:
@@ -100,7 +144,8 @@ class Features:
         `sample` is `cleaned`. With `flatten`, features that are often 0 bend at their typical other
         value: that a code occurs at all says more than how often.
         """
-        values, count = sample.values, len(self.names)
+        fenced = replace(self, fences=Fences.of(sample), measured=measurements(sample))
+        values, count = fenced._tamed(sample.values), len(self.names)
         missing = np.isnan(values.data)
         known = values.shape[0] - np.bincount(values.indices[missing], minlength=count)
         stored = ~missing & (values.data != 0)
@@ -110,7 +155,22 @@ class Features:
         fills = np.bincount(columns, data, count) / np.maximum(known, 1)
         typical = np.exp(np.bincount(columns, np.log(abs(data)), count) / np.maximum(occurs, 1))
         knees = np.where(flatten & (occurs < SPARSE * known), typical, 0)
-        return replace(self, fills=fills, knees=knees)
+        return replace(fenced, fills=fills, knees=knees)
+
+    def wild_in(self, *cleaned: Periods) -> tuple[str, ...]:
+        """Return the features in which any of these periods have a wild value."""
+        assert self.fences
+        columns = [each.values.indices[self.fences.find(each.values)] for each in cleaned]
+        return tuple(self.names[at] for at in np.unique(np.concatenate(columns)))
+
+    def _tamed(self, values: sparse.csr_array) -> sparse.csr_array:
+        """Return the values with the wild ones at the edge of their usual range."""
+        if not (self.fences and len(wild := self.fences.find(values))):
+            return values
+        values, columns = values.copy(), values.indices[wild]
+        ends = self.fences.low[columns], self.fences.high[columns]
+        values.data[wild] = values.data[wild].clip(*ends)
+        return values
 
     @cached_property
     def results(self) -> Bools:
@@ -118,7 +178,7 @@ class Features:
         return _among(self.names, self.rules.values)
 
     def absent_from(self, periods: Periods) -> list[str]:
-        """Return the model's features that the data lacks. They count as 0 throughout."""
+        """Return the model's features that the data lacks."""
         if periods.features == self.names:
             return []
         present = set(periods.features)
@@ -149,16 +209,16 @@ class Features:
         if absent:
             warnings.warn(
                 f"The data lacks {len(absent)} of the model's {len(self.names)} features "
-                f"({listed(absent, quoted=True)}). They count as 0 in every period.",
+                f"({listed(absent, quoted=True)}). Codes among them count as 0 in every "
+                "period, and measurements as missing.",
                 stacklevel=6,
             )
         if not (ours.features and theirs.features):
             return periods
         if ours.utilization and not theirs.utilization:
-            warnings.warn(
+            raise InputError(
                 f"The model takes utilization from {ours.utilization!r}, and this data from its "
-                "features. Read the data with rules=model.rules_.",
-                stacklevel=6,
+                "features. Read the data with rules=model.rules_."
             )
         # Whether a column looks like a count can differ between two samples of it.
         return periods.with_counts({*ours.counts, *(set(theirs.counts) - set(self.names))})
@@ -209,7 +269,7 @@ class Features:
         If any feature has a knee, the columns are all features flattened and then all as they are.
         The values of events are taken about their mean, so that the columns stay sparse.
         """
-        values = recorded = periods.values
+        values = recorded = self._tamed(periods.values)
         missing = np.flatnonzero(np.isnan(values.data))
         if len(missing) or self.rules.values or not values.data.all():
             values = values.copy()
@@ -235,6 +295,12 @@ class Features:
     def _columns(self) -> dict[str, int]:
         return {name: column for column, name in enumerate(self.names)}
 
+    def _lacking(self, periods: Periods) -> Ints:
+        """Return the measurements that have no column, and for which 0 would be a value."""
+        if not (self.measured.any() and (absent := self.absent_from(periods))):
+            return np.empty(0, np.int64)
+        return np.flatnonzero(_among(self.names, tuple(absent)) & self.measured & ~self.results)
+
     def _selected(self, periods: Periods) -> Periods:
         values = periods.values
         data, columns = values.data.astype(np.float64), values.indices.copy()
@@ -247,6 +313,10 @@ class Features:
         values = sparse.csr_array((data, columns, values.indptr.copy()), shape)
         if self.rules.values or periods.features != self.names:
             values.eliminate_zeros()
+        if len(lacking := self._lacking(periods)):
+            rows = np.arange(shape[0] + 1) * len(lacking)
+            blanks = np.full(rows[-1], np.nan), np.tile(lacking, shape[0]), rows
+            values += sparse.csr_array(blanks, shape)
         values.sort_indices()
         periods = replace(periods, values=values, features=self.names)
         if (

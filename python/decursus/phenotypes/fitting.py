@@ -1,4 +1,4 @@
-"""A fit's checked settings, and its own data for the estimates that fit the model again."""
+"""A fit's checked settings, and all that fits the model again: cross-validation and bootstrap."""
 
 import zlib
 from dataclasses import dataclass, replace
@@ -8,21 +8,25 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from decursus._arrays import Floats
-from decursus._parallel import Jobs, run_tasks
+from decursus._arrays import Bools, Floats, take_runs
+from decursus._parallel import Jobs, is_cluster, run_tasks
 from decursus.data.code_matching import Patterns
 from decursus.data.periods import Periods
 from decursus.errors import InputError
 from decursus.phenotypes.anchor import anchor_columns, silver_panel
 from decursus.phenotypes.default import DefaultMethod
 from decursus.phenotypes.embeddings import learn_embeddings, match_embeddings
+from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.model import PhenotypeModel
 from decursus.phenotypes.paper import PaperMethod
+from decursus.phenotypes.predict import OUTPUTS
 from decursus.phenotypes.training import Background, Training
-from decursus.phenotypes.validation import fit_folds, workers_for
+from decursus.phenotypes.validation import blind_outputs, fit_time_alone, labelled_frame
 from decursus.phenotypes.weighting import WEIGHTINGS
 
 _FOLDS = 5
+# Small fits are mostly Python, and threads would only queue for its lock.
+_ROWS_FOR_THREADS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +133,7 @@ class Fitting:
             weights = labelled.weights * times
             return method.fit(labelled.reweighted(weights / weights.mean()))
 
-        jobs = workers_for(labelled, n_jobs)
+        jobs = _workers_for(labelled, n_jobs)
         return multipliers, list(run_tasks(refit, list(multipliers), jobs, "Refitting"))
 
 
@@ -159,3 +163,45 @@ def _checksum(training: Training) -> int:
     labelled = training.labelled
     parts = labelled.labels, labelled.periods, labelled.values.data
     return zlib.crc32(b"".join(part.tobytes() for part in parts))
+
+
+def _workers_for(labelled: Panel, n_jobs: Jobs) -> Jobs:
+    """Return `n_jobs`, or 1 where refits to these patients are too small to gain by threads."""
+    return n_jobs if is_cluster(n_jobs) or len(labelled.periods) > _ROWS_FOR_THREADS else 1
+
+
+def fit_folds(
+    method: DefaultMethod | PaperMethod, labelled: Panel, count: int, n_jobs: Jobs
+) -> list[PhenotypeModel]:
+    """Return the model that is fitted without each fold."""
+    folds = labelled.folds(count)
+
+    def fit(fold: int) -> PhenotypeModel:
+        return method.fit(split_fold(labelled, folds == fold)[0])
+
+    jobs = _workers_for(labelled, n_jobs)
+    return list(run_tasks(fit, range(folds.max() + 1), jobs, "Cross-validating"))
+
+
+def split_fold(labelled: Panel, held: Bools) -> tuple[Panel, Panel]:
+    """Return the patients outside a fold, with weights of mean 1, and those in it."""
+    rest = labelled.take(np.flatnonzero(~held))
+    return rest.reweighted(rest.weights / rest.weights.mean()), labelled.take(np.flatnonzero(held))
+
+
+def held_out_predictions(
+    models: list[PhenotypeModel], training: Training, periods: Periods
+) -> pd.DataFrame:
+    """Return the labelled patients' predictions, from models that never saw their labels."""
+    labelled = training.labelled
+    folds = labelled.folds(len(models))
+    outputs = np.empty((len(OUTPUTS) + 2, len(labelled.periods)))
+    for fold, model in enumerate(models):
+        rest, held = split_fold(labelled, folds == fold)
+        rows = (folds == fold)[labelled.owners]
+        outputs[:, rows] = blind_outputs(model, fit_time_alone(model, rest), held)
+    order = np.argsort(training.positions)
+    rows, _ = take_runs(labelled.offsets, order)
+    frame = labelled_frame(periods.take(training.positions[order]), outputs[:, rows])
+    frame.insert(6, "fold", folds[labelled.owners][rows] + 1)
+    return frame

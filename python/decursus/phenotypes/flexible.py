@@ -234,21 +234,20 @@ class FlexibleFits:
     """3 x views x levels: the means of the folds."""
 
     @classmethod
-    def of(
-        cls, labelled: Panel, features: Features, measured: Bools, shares: Floats, count: int
-    ) -> Self | None:
+    def of(cls, labelled: Panel, features: Features, shares: Floats, count: int) -> Self | None:
         """Fit the rows' `shares` of each state in `count` folds. None if no view is of use."""
         folds, hits, trials = labelled.training_sets(shares, count)
-        views, levels, grid, allowed = _views(labelled, features, measured, hits, trials)
+        views, levels, grid, allowed = _views(labelled, features, hits, trials)
         if not views.kinds:
             return None
         means, deviations = levels.mean(axis=0), levels.std(axis=0)
         standard, lines = (levels - means) / deviations, (grid.T - means) / deviations
         association = (standard.T @ residuals(hits, trials)) ** 2
-        fits = []
+        # Single precision is ample for the search, whose time goes into reading this table.
+        fits, single = [], standard.astype(np.float32)
         for merit in allowed * 1.0, allowed * association:
             spreads = priors.LINES_SPREAD * merit / np.linalg.norm(merit, axis=0).clip(1e-300)
-            slopes = fit_ridge(standard, 0 * means, hits, trials, spreads, spreads[:, :0])
+            slopes = fit_ridge(single, 0 * means, hits, trials, spreads, spreads[:, :0])
             fits.append((standard @ slopes, np.einsum("vf,lv->fvl", slopes, lines)))
         odds, steps = fit_steps(levels, allowed, hits, trials)
         fits.append((odds, np.take_along_axis(steps, grid[None], axis=2)))
@@ -273,7 +272,7 @@ class FlexibleFits:
 
 
 def _views(
-    labelled: Panel, features: Features, measured: Bools, hits: Floats, trials: Floats
+    labelled: Panel, features: Features, hits: Floats, trials: Floats
 ) -> tuple[FlexibleScore, Levels, Ints, Bools]:
     """Return the views, the rows' levels, the level that stands for each, and views x folds.
 
@@ -281,7 +280,7 @@ def _views(
     folds may use a view.
     """
     assert labelled.recorded is not None
-    patients = patients_with(labelled.recorded, labelled.offsets)
+    measured, patients = features.measured, patients_with(labelled.recorded, labelled.offsets)
     order = np.argsort(-patients, kind="stable")[: np.sum(patients >= SMALLEST_SHOWN)]
     extreme = is_extreme(features.names) & features.results
     always = order[(measured & ~extreme)[order]][:_UNSCREENED]

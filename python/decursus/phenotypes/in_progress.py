@@ -4,8 +4,8 @@ The chains read a whole record, so for a period's probability from the past alon
 regression reads the history of the score instead.
 
 Where records end soon after onset, or only after recovery, a chain learns to read the end. That
-holds for the fit's own cohort, but would make every stay that an extract cuts short look ill. A
-second pair of chains is then fitted to records that are cut short.
+holds for finished records, but would make every stay that an extract cuts short look ill. A
+second pair of chains is then fitted to records that are cut short, for periods that are `new`.
 """
 
 from dataclasses import dataclass, replace

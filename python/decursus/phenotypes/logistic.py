@@ -1,6 +1,7 @@
 """Ridge logistic regression, on a few columns or on all features for every fold at once."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
@@ -48,7 +49,7 @@ def softplus(odds: Floats) -> Floats:
 
 
 def fit_ridge(
-    values: sparse.csr_array | Floats,
+    values: sparse.csr_array | NDArray[np.float32],
     means: Floats,
     hits: Floats,
     trials: Floats,
@@ -82,8 +83,8 @@ def fit_ridge(
         at = flat.reshape(units.shape) * units
         coefficients, terms = own * at[: len(seen)], at[len(seen) :].copy()
         terms[-1] += (base - centers @ coefficients) / _INTERCEPT_SPREAD
-        logits = columns @ coefficients
-        logits += shared @ terms
+        logits = shared @ terms
+        logits += columns @ coefficients.astype(columns.dtype)
         value = np.vdot(at, at) / 2 - np.vdot(hits, np.minimum(logits, 500, out=logits))
         odds = np.exp(logits, out=logits)
         total = odds + 1
@@ -92,7 +93,8 @@ def fit_ridge(
         errors *= trials
         errors -= hits
         along = shared.T @ errors
-        slope = own * (transposed @ errors - np.outer(centers, along[-1] / _INTERCEPT_SPREAD))
+        slope = transposed @ errors.astype(columns.dtype, copy=False)
+        slope = own * (slope - np.outer(centers, along[-1] / _INTERCEPT_SPREAD))
         return value, ((np.vstack([slope, along]) + at) * units).ravel()
 
     options = {"ftol": 1e-5, "maxiter": 100, "maxcor": 5}

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from decursus._arrays import Bools, Floats, Ints, owners, take_runs
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
-from decursus.phenotypes.curves import by_id
+from decursus.phenotypes.groups import by_id
 
 _SPECIFICITY = 0.95
 _BINS = 10
@@ -125,7 +125,7 @@ def auc_gain(
     """Return how far the AUC is above the baseline's, and the ends of a 95% interval.
 
     A baseline under 0.5 is a quirk of cross-validation, and counts as 0.5 so as not to flatter the
-    model. A useless model shares that quirk, so the upper end takes the baseline as it is.
+    model. A useless model shares that quirk, so the upper end takes the baseline as it is, up to 0.
 
     `folds` is 0 for a fixed model. Cross-validated predictions also vary with their fits, for which
     the interval is widened by the factor of Nadeau and Bengio.
@@ -139,8 +139,8 @@ def auc_gain(
 
     floored, plain = samples[0].bootstrap(measure, _GAIN_REPLICATES, 0).to_numpy()
     widening = np.sqrt(1 + folds / (folds - 1))
-    low, high = (row[0] + widening * (row[end] - row[0]) for row, end in ((floored, 1), (plain, 2)))
-    return np.array([floored[0], low, high]).clip(-1, 1)
+    (low, high), (_, unfloored) = (r[0] + widening * (r[1:] - r[0]) for r in (floored, plain))
+    return np.array([floored[0], low, max(high, min(unfloored, 0))]).clip(-1, 0.5)
 
 
 def calibration(

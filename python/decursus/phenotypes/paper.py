@@ -24,7 +24,9 @@ _RIDGE = 0.1
 # In anchors' worth of variation. With fewer rows than features, D grows without end.
 _LARGEST_WEIGHT = 100
 # The ascent may dip for a few steps, and stops when those gain under this share.
-_MOST_STEPS, _MEMORY, _TOLERANCE = 50, 4, 1e-4
+_MEMORY, _TOLERANCE = 4, 1e-4
+# For each penalty in a fold. They only rank the penalties, and each starts from the last one's end.
+_STEPS_TO_CHOOSE = 15
 _FOLDS = 5
 _DAMPINGS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _ALPHAS = tuple(np.linspace(0, 1, 11))
@@ -91,7 +93,7 @@ class Criterion:
         slope = 2 * (self.vectors @ direction) * (self.difference - direction @ spread)
         return float(gap @ direction), slope
 
-    def path(self, penalties: Sequence[float], units: Floats) -> Iterator[Floats]:
+    def path(self, penalties: Sequence[float], units: Floats, steps: int = 50) -> Iterator[Floats]:
         """Yield the best weights for each penalty in turn, with the first feature's fixed at 1.
 
         It is a proximal ascent, with weights counted in `units` and with the step lengths of
@@ -102,7 +104,7 @@ class Criterion:
         (value, slope), length = self(weights), 1.0
         for penalty in penalties:
             merits = [value - penalty * abs(weights).sum()]
-            for _ in range(_MOST_STEPS):
+            for _ in range(steps):
                 free = weights + length * squares * slope
                 tried = np.copysign((abs(free) - length * squares * penalty).clip(0, bounds), free)
                 step, (new_value, new_slope) = tried - weights, self(tried)
@@ -147,7 +149,8 @@ def fit_weights(
         merit = np.zeros(len(_PENALTIES))
         for fold, part in enumerate(parts):
             held_out = criterion([part])
-            path = criterion(parts[:fold] + parts[fold + 1 :]).path(_PENALTIES, units)
+            rest = criterion(parts[:fold] + parts[fold + 1 :])
+            path = rest.path(_PENALTIES, units, _STEPS_TO_CHOOSE)
             merit += [held_out(weights)[0] for weights in path]
         penalty = _PENALTIES[merit.argmax()]
     weights = np.zeros(len(means))

@@ -15,7 +15,7 @@ from decursus.data.ids import id_hashes, match_ids
 from decursus.data.labels import as_onset, name_patients
 from decursus.data.periods import Periods
 from decursus.errors import InputError
-from decursus.phenotypes.curves import FollowUp, added_up, row_terms, sums_by
+from decursus.phenotypes.curves import FollowUp, added_up, row_terms, sums_by_period
 from decursus.phenotypes.in_progress import PastOnly
 from decursus.phenotypes.inference import MixturePosterior, most_likely_path, next_state
 from decursus.phenotypes.inputs import Panel, cut_by_rows
@@ -54,7 +54,9 @@ class Predictions:
                 at_entry = posterior.probability[panel.offsets[:-1]]
                 tables["patients"]["prevalent"] = at_entry * follow_up.prevalent
             if "sums" in wanted:
-                tables["sums"] = sums_by(panel.periods, row_terms(panel, posterior, follow_up))
+                tables["sums"] = sums_by_period(
+                    panel.periods, row_terms(panel, posterior, follow_up)
+                )
             return tables
 
         self.periods, done = periods, 0

@@ -13,8 +13,8 @@ from decursus.data.code_matching import Patterns, matches, require_match, spelt_
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
 from decursus.phenotypes.inputs import Panel
-from decursus.phenotypes.samgep import SAMGEP, check_periods
-from decursus.phenotypes.training import Seed, seed_of, shuffled
+from decursus.phenotypes.samgep import SAMGEP
+from decursus.phenotypes.training import Seed, check_periods, patients_by_label, seed_of, shuffled
 
 STRATEGIES = ("informative", "balanced", "random")
 FORMS = {
@@ -131,8 +131,7 @@ def _target_counts(periods: Periods, target: Patterns | None) -> Floats:
 
 def _outlook(periods: Periods, coded: Floats, model: SAMGEP) -> tuple[Floats, Floats]:
     """Return what ranks each patient's risk, and the likely size of the surprise in their chart."""
-    with_state = [np.add.reduceat(periods.labels == s, periods.offsets[:-1]) > 0 for s in (0, 1)]
-    if min(map(np.sum, with_state)) < _FEWEST_OF_EACH or periods.labelled.sum() < 10:
+    if min(patients_by_label(periods)) < _FEWEST_OF_EACH or periods.labelled.sum() < 10:
         if model.anchor is None:
             lengths = periods.lengths
             return coded + lengths / (lengths.max() + 1), np.sqrt(coded + 0.05 * lengths)

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from itertools import compress
 from numbers import Integral
 from os import PathLike
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -21,17 +21,23 @@ from decursus.data.code_matching import Patterns, are_named, as_patterns
 from decursus.data.events import Events
 from decursus.data.ids import match_ids
 from decursus.data.labels import Labels, as_onset
-from decursus.data.periods import UNLABELLED, Periods
+from decursus.data.periods import Periods
 from decursus.errors import InputError
 from decursus.io.labels import read_labels
 from decursus.io.tables import Source
 from decursus.persistence import model_file
-from decursus.phenotypes.accuracy import Validation
 from decursus.phenotypes.corrected_curves import CurveCorrection
-from decursus.phenotypes.curves import Groups, cohort_curves
-from decursus.phenotypes.drift import check_drift, drift_table
+from decursus.phenotypes.curves import cohort_curves
+from decursus.phenotypes.drift import check_drift, drift_table, sample_features
 from decursus.phenotypes.explain import explain_patient
-from decursus.phenotypes.fitting import FitRecord, Fitting, PhenotypeSettings
+from decursus.phenotypes.fitting import (
+    FitRecord,
+    Fitting,
+    PhenotypeSettings,
+    fit_folds,
+    held_out_predictions,
+)
+from decursus.phenotypes.groups import Groups
 from decursus.phenotypes.model import NO_CURVES, PhenotypeModel
 from decursus.phenotypes.predict import (
     Predictions,
@@ -41,18 +47,16 @@ from decursus.phenotypes.predict import (
     draws_by_period,
     with_events,
 )
-from decursus.phenotypes.saved import SavedPhenotype
-from decursus.phenotypes.training import Seed, Training, seed_of
+from decursus.phenotypes.saved import UNSAVED, SavedPhenotype
+from decursus.phenotypes.training import Seed, Training, check_periods, labels_or_weights, seed_of
 from decursus.phenotypes.transport import (
     SEEN,
     Site,
     Transport,
     UntestableError,
     fingerprint,
-    records_fingerprint,
-    sample_features,
 )
-from decursus.phenotypes.validation import fit_folds, held_out_predictions
+from decursus.phenotypes.validation import Validation
 from decursus.phenotypes.weighting import Sampling
 
 _SAVED_ATTRIBUTES = ("onset_", "penalty_", "r_", "alpha_")
@@ -88,9 +92,10 @@ class SAMGEP(Estimator):
         them, and "none" gives equal weights.
     cv : int, default 5
         The folds of patients behind `accuracy_`. 0 skips that, for a fit about five times as fast.
-    complete_records : bool, default False
-        Whether new patients' records are known to be finished, as the fit's were. Only then may
-        the model read anything into where they end.
+    complete_records : bool, optional
+        Whether the records to predict are finished. Only then may the model read anything into
+        where they end. By default a study's own are, and those that were read for a model, by
+        `read_like` or with `rules=`, are taken as still in progress.
     allow_drift : bool, default False
         Whether to go on with new data in which a feature seems to have another unit or coding.
     random_state : int or numpy.random.Generator, default 0
@@ -105,7 +110,8 @@ class SAMGEP(Estimator):
     transport_ : Transport
         What is kept beside it for other patients: its baseline, and summaries of the features.
     accuracy_ : pandas.DataFrame or None
-        By metric, the cross-validated `estimate`, `low` and `high`, and `time_alone`.
+        By metric over periods, the cross-validated `estimate`, `low` and `high`, and `time_alone`.
+        `validate` gives the measures over patients.
     held_out_ : pandas.DataFrame or None
         The labelled patients' cross-validated predictions, with `label`, `fold` and `time_alone`.
         Like `accuracy_`, it is None with `cv=0`.
@@ -136,7 +142,7 @@ class SAMGEP(Estimator):
     """
 
     _validation: Validation | None = None
-    _patients: pd.DataFrame | None = None
+    _patients = pd.DataFrame(columns=["periods", "labelled"])
 
     def __init__(
         self,
@@ -151,7 +157,7 @@ class SAMGEP(Estimator):
         alpha: float | None = None,
         weighting: str = "auto",
         cv: int = 5,
-        complete_records: bool = False,
+        complete_records: bool | None = None,
         allow_drift: bool = False,
         random_state: Seed = 0,
         n_jobs: Jobs = None,
@@ -201,11 +207,9 @@ class SAMGEP(Estimator):
         False
         """
         check_periods(periods)
-        if y is not None and sample_weight is None and _are_weights(y, periods):
-            sample_weight = y
-        elif y is not None:
-            periods = periods.with_labels(_as_numbers(y).fillna(UNLABELLED))
+        periods, sample_weight = labels_or_weights(periods, y, sample_weight)
         fit_sample(self, periods, 0, sample_weight)
+        self.transport_: Transport = replace(self.transport_, cohort_was_new=periods.new)
         return self
 
     def predict(
@@ -582,7 +586,7 @@ class SAMGEP(Estimator):
         """
         check_is_fitted(self)
         check_periods(periods)
-        return drift_of(self, sample_features(periods, self.model_, 0))
+        return drift_of(self, sample_features(periods, self.model_.features, 0))
 
     def explain(self, periods: Periods, id: object) -> pd.DataFrame:
         """Return which codes and values moved one patient's date, leaving their labels aside.
@@ -620,6 +624,11 @@ class SAMGEP(Estimator):
         ----------
         path : str or path
             The file. `decursus.save` says what it holds.
+
+        Raises
+        ------
+        InputError
+            If fewer than 5 labelled patients have the condition, or lack it.
 
         Examples
         --------
@@ -673,28 +682,14 @@ def applied_to(fitted: SAMGEP, periods: Periods) -> tuple[PhenotypeModel, Transp
         fitted.allow_drift or fitted.transport_.features is None or len(periods) < SMALLEST_SHOWN
     ):
         check_drift(fitted.drift(periods))
-    return model_for(fitted, periods)
+    return model_for(fitted, new=periods.new and not fitted.transport_.cohort_was_new)
 
 
-def model_for(fitted: SAMGEP, periods: Periods) -> tuple[PhenotypeModel, Transport]:
-    """Return the model that reads where records end only if they are complete, or the fit's own."""
-    model, transport = fitted.model_, fitted.transport_
-    if (
-        fitted.complete_records
-        or transport.unfinished is None
-        or records_fingerprint(periods) == transport.records
-        or _own_patients(fitted, periods) is not None
-    ):
-        return model, transport
-    return transport.in_progress(model)
-
-
-def _own_patients(fitted: SAMGEP, periods: Periods) -> pd.DataFrame | None:
-    """Return the rows of `_patients`, if all these records are among those of the fit."""
-    if fitted._patients is None:
-        return None
-    own = fitted._patients.reindex(periods.ids)
-    return own if (own["periods"] == periods.lengths).all() else None
+def model_for(fitted: SAMGEP, *, new: bool) -> tuple[PhenotypeModel, Transport]:
+    """Return the model for a study's own records or for `new` ones, which may be in progress."""
+    model, transport, complete = fitted.model_, fitted.transport_, fitted.complete_records
+    finished = not new if complete is None else complete
+    return (model, transport) if finished else transport.in_progress(model)
 
 
 def drift_of(fitted: SAMGEP, features: pd.DataFrame) -> pd.DataFrame:
@@ -710,14 +705,14 @@ def site_of(
     fitted: SAMGEP, periods: Periods, unseen: int, model: PhenotypeModel, transport: Transport
 ) -> Site:
     """Return the labelled patients who can test the model, among a cohort with `unseen` more."""
-    own = _own_patients(fitted, periods)
-    if own is not None and periods.labelled.any():
+    # In the cohort of the fit, only the charts that were reviewed since can.
+    own = fitted._patients.reindex(periods.ids)
+    if (own["periods"] == periods.lengths).all() and periods.labelled.any():
         if not (periods.labelled & ~own["labelled"]).any():
             raise UntestableError(SEEN)
         periods = periods.take(~own["labelled"].to_numpy(bool))
     sampling = Sampling.of(periods, None, fitted.weighting, seed_of(fitted.random_state), unseen)
-    anchors = anchor_names(fitted)
-    return Site.of(model, transport, periods, sampling, anchors)
+    return Site.of(model, transport, periods, sampling, _anchor_names(fitted))
 
 
 def recalibrated_to(
@@ -725,9 +720,7 @@ def recalibrated_to(
 ) -> tuple[SAMGEP, Validation]:
     """Return a copy of the estimator that is recalibrated to a site, and its validation there."""
     model, transport, validation = site.recalibrated(past_only)
-    saved = replace(
-        to_saved(fitted), model=model, transport=transport, accuracy=validation.accuracy
-    )
+    saved = replace(_parts(fitted), model=model, transport=transport, accuracy=validation.accuracy)
     adapted = from_saved(saved).set_params(n_jobs=fitted.n_jobs)
     adapted._validation, adapted.sampling_ = validation, site.sampling
     return adapted, validation
@@ -738,37 +731,11 @@ def validation_of(fitted: SAMGEP) -> Validation | None:
     return fitted._validation
 
 
-def anchor_names(fitted: SAMGEP) -> tuple[str, ...]:
+def _anchor_names(fitted: SAMGEP) -> tuple[str, ...]:
     """Return the features of the anchor or, without one, those that start the periods."""
     names = fitted.model_.features.names
     patterns = fitted.rules_.start if fitted.anchor is None else as_patterns(fitted.anchor)
     return tuple(compress(names, are_named(names, patterns)))
-
-
-def _as_numbers(y: Any) -> "pd.Series[float]":
-    try:
-        return pd.Series(y).astype("Float64").astype(float)
-    except (TypeError, ValueError):
-        raise InputError("y takes one number for each period: 0, 1, or NaN for unknown.") from None
-
-
-def _are_weights(y: ArrayLike, periods: Periods) -> bool:
-    """Whether `fit`'s second argument is a weight for each patient. Doubt is an error."""
-    given, known = _as_numbers(y), periods.labels != UNLABELLED
-    if len(given) == len(known):
-        # Where patients have one period each, weights equal to the labels would leave only cases.
-        agrees = given.fillna(UNLABELLED).isin((0, 1, UNLABELLED)) & (
-            ~known | (given == periods.labels)
-        )
-        if len(known) > len(periods) or agrees.all():
-            return False
-    if given.dropna().isin((0, 1)).all() and (given == 0).any():
-        raise InputError(
-            f"fit's second argument has {len(given):,} values of 0 and 1. If they are weights, "
-            f"give them as sample_weight=. Labels go by period, of which there are {len(known):,}: "
-            "give them to periods.with_labels."
-        )
-    return True
 
 
 def fit_sample(
@@ -801,8 +768,8 @@ def fit_sample(
     if training.wild:
         warnings.warn(
             f"A few values of {listed(training.wild, quoted=True)} lie far outside the rest. "
-            "The fit held them within the usual range, but predictions take them as they are. If "
-            "they stand for missing values, leave them blank.",
+            "Such values are taken as the edge of the usual range. If they stand for missing "
+            "values, leave them blank.",
             stacklevel=3,
         )
     estimator.model_, estimator.held_out_, estimator.transport_ = model, held_out, transport
@@ -818,7 +785,7 @@ def fit_sample(
     )
     estimator._validation = estimator.accuracy_ = None
     if held_out is not None:
-        found = Validation.of(periods, held_out, sampling, onset, anchor_names(estimator))
+        found = Validation.of(periods, held_out, sampling, onset, _anchor_names(estimator))
         estimator._validation, estimator.accuracy_ = found, found.accuracy
     return fitting
 
@@ -831,18 +798,20 @@ def checked_settings(estimator: SAMGEP) -> PhenotypeSettings:
     )
 
 
-def check_periods(periods: object) -> None:
-    """Refuse anything but periods of at least one patient."""
-    if not isinstance(periods, Periods):
-        raise InputError(
-            f"SAMGEP takes Periods, not a {type(periods).__name__}. Make them with read_periods."
-        )
-    if not len(periods):
-        raise InputError("The data has no patients. Give at least one.")
+def can_be_saved(fitted: SAMGEP) -> bool:
+    """Return whether the model learned from 5 or more patients with each label."""
+    return not fitted.transport_.too_few
 
 
 def to_saved(fitted: SAMGEP) -> SavedPhenotype:
     """Return what is safe to keep of a fitted model."""
+    saved = _parts(fitted)
+    if not can_be_saved(fitted):
+        raise InputError(UNSAVED)
+    return saved
+
+
+def _parts(fitted: SAMGEP) -> SavedPhenotype:
     settings = settings_to_save(fitted)
     if settings["anchor"] is None and fitted.anchor is not None:
         settings["anchor"] = as_patterns(fitted.anchor)

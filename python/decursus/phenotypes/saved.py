@@ -13,6 +13,11 @@ from decursus.phenotypes.model import PhenotypeModel
 from decursus.phenotypes.predict import Predictions
 from decursus.phenotypes.transport import Transport
 
+UNSAVED = (
+    "The model cannot be saved, because it would describe the fewer than 5 labelled patients who "
+    "have the condition, or who lack it. Review more charts."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class SavedPhenotype:

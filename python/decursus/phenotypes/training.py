@@ -2,28 +2,72 @@
 
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from decursus._arrays import Bools, Floats, Ints, owners
+from decursus._arrays import Floats, Ints
+from decursus._privacy import is_small
 from decursus.data.ids import checked_weights, id_hashes
 from decursus.data.labels import as_onset
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
-from decursus.phenotypes.features import SPARSE, Features, measurements
+from decursus.phenotypes.features import Features
 from decursus.phenotypes.inputs import ChainCovariates, Panel, States
 
 FEWEST_PATIENTS = 5
-_ROWS = 2000
-_USUAL = (0.05, 0.95)
-_WIDTHS = 10
-_FEWEST_RESULTS = 20
 Seed = int | np.random.Generator | np.random.RandomState | None
 _SAMPLE_ROWS = 100_000
 _SAMPLE_VALUES = 5_000_000
+
+
+def check_periods(periods: object) -> None:
+    """Refuse anything but periods of at least one patient."""
+    if not isinstance(periods, Periods):
+        raise InputError(
+            f"SAMGEP takes Periods, not a {type(periods).__name__}. Make them with read_periods."
+        )
+    if not len(periods):
+        raise InputError("The data has no patients. Give at least one.")
+
+
+def labels_or_weights(
+    periods: Periods, y: ArrayLike | None, sample_weight: ArrayLike | None
+) -> tuple[Periods, ArrayLike | None]:
+    """Return the periods and weights of a fit, whose second argument may be labels or weights."""
+    if y is None:
+        return periods, sample_weight
+    if sample_weight is None and _are_weights(y, periods):
+        return periods, y
+    return periods.with_labels(_as_numbers(y).fillna(UNLABELLED)), sample_weight
+
+
+def _as_numbers(y: Any) -> "pd.Series[float]":
+    try:
+        return pd.Series(y).astype("Float64").astype(float)
+    except (TypeError, ValueError):
+        raise InputError("y takes one number for each period: 0, 1, or NaN for unknown.") from None
+
+
+def _are_weights(y: ArrayLike, periods: Periods) -> bool:
+    """Whether `fit`'s second argument is a weight for each patient. Doubt is an error."""
+    given, known = _as_numbers(y), periods.labels != UNLABELLED
+    if len(given) == len(known):
+        # Where patients have one period each, weights equal to the labels would leave only cases.
+        agrees = given.fillna(UNLABELLED).isin((0, 1, UNLABELLED)) & (
+            ~known | (given == periods.labels)
+        )
+        if len(known) > len(periods) or agrees.all():
+            return False
+    if given.dropna().isin((0, 1)).all() and (given == 0).any():
+        raise InputError(
+            f"fit's second argument has {len(given):,} values of 0 and 1. If they are weights, "
+            f"give them as sample_weight=. Labels go by period, of which there are {len(known):,}: "
+            "give them to periods.with_labels."
+        )
+    return True
 
 
 def _implied_labels(panel: Panel) -> States:
@@ -37,6 +81,17 @@ def _implied_labels(panel: Panel) -> States:
     return labels
 
 
+def patients_by_label(periods: Periods) -> list[int]:
+    """Return how many patients have a period that is labelled 0, and how many one labelled 1."""
+    starts = periods.offsets[:-1]
+    return [int(np.logical_or.reduceat(periods.labels == s, starts).sum()) for s in (0, 1)]
+
+
+def too_few(periods: Periods) -> bool:
+    """Return whether 1 to 4 patients have a label, so that a fit to it would describe them."""
+    return bool(is_small(patients_by_label(periods)).any())
+
+
 def check_enough(labelled: Periods) -> None:
     """Refuse labels that leave nothing to learn from, or nothing to validate on."""
     if not len(labelled):
@@ -44,8 +99,7 @@ def check_enough(labelled: Periods) -> None:
             "No period is labelled. Label some patients with 0 and 1 (50 often do), or name the "
             "condition's own code with --anchor (anchor= in Python)."
         )
-    patients = owners(labelled.offsets)
-    with_state = [len(np.unique(patients[labelled.labels == state])) for state in (0, 1)]
+    with_state = patients_by_label(labelled)
     if not with_state[1]:
         raise InputError("No case is labelled: every label is 0. Label patients who have it too.")
     if not with_state[0]:
@@ -64,45 +118,6 @@ def check_enough(labelled: Periods) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Fences:
-    """Each feature's usual range, and how far beyond it a value may lie."""
-
-    low: Floats
-    high: Floats
-    reach: Floats
-
-    @classmethod
-    def of(cls, periods: Periods) -> Self:
-        """Features that are often 0 get no fence: their large values are their signal."""
-        values = periods.values[:: len(periods.periods) // _ROWS + 1]
-        count, known = values.shape[1], ~np.isnan(values.data)
-        stored, blank = (np.bincount(values.indices[at], minlength=count) for at in (known, ~known))
-        results = pd.Index(periods.features).isin(periods.rules.values)
-        measured = np.flatnonzero(
-            stored > np.where(results, _FEWEST_RESULTS, SPARSE * (values.shape[0] - blank))
-        )
-        low, high = np.zeros((2, count))
-        if len(measured):
-            columns = values[:, measured].toarray()
-            columns[(columns == 0) & results[measured]] = np.nan
-            low[measured], high[measured] = np.nanquantile(columns, _USUAL, axis=0)
-        return cls(low, high, np.where(high > low, _WIDTHS * (high - low), np.inf))
-
-    def tame(self, periods: Periods) -> tuple[Periods, Bools]:
-        """Return the periods with wild values at the usual range's edge, and their features."""
-        data, columns = periods.values.data, periods.values.indices
-        found = np.zeros(len(self.low), dtype=bool)
-        if np.isinf(self.reach).all():
-            return periods, found
-        usual = data.clip(self.low[columns], self.high[columns])
-        wild = abs(data - usual) > self.reach[columns]
-        found[columns[wild]] = True
-        values = periods.values.copy()
-        values.data[wild] = usual[wild]
-        return replace(periods, values=values), found
-
-
-@dataclass(frozen=True, eq=False)
 class Background:
     """All that a fit takes from the cohort at large. No label's value has touched it."""
 
@@ -116,8 +131,6 @@ class Background:
     means: Floats
     deviations: Floats
     """Each column's standard deviation, and exactly 0 for a constant."""
-    measured: Bools
-    """Which features are measurements, and not codes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,8 +175,6 @@ class Training:
             check_enough(reviewed)
         features = Features.choose(drawn := periods.take(sampled))
         drawn, reviewed = features.cleaned(drawn), features.cleaned(reviewed)
-        fences = Fences.of(drawn)
-        (drawn, wild), (reviewed, also) = fences.tame(drawn), fences.tame(reviewed)
         features = features.fitted(drawn, flatten)
 
         labelled = features.filled(reviewed)
@@ -186,10 +197,10 @@ class Training:
             sample,
             unlabelled,
             *_moments(sample),
-            measurements(drawn),
         )
-        names = tuple(features.names[at] for at in np.flatnonzero(wild | also))
-        return cls(background, labelled, positions, len(order) + unseen, names)
+        return cls(
+            background, labelled, positions, len(order) + unseen, features.wild_in(drawn, reviewed)
+        )
 
 
 def shuffled(periods: Periods, seed: int) -> Ints:

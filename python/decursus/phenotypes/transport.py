@@ -1,30 +1,29 @@
 """A model at other sites: what it keeps for them, external validation and recalibration."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Floats
 from decursus._privacy import SMALLEST_SHOWN
 from decursus.data.ids import id_hashes
 from decursus.data.labels import as_onset
 from decursus.data.periods import Periods
 from decursus.errors import InputError
-from decursus.phenotypes.accuracy import Validation
 from decursus.phenotypes.crf import CRF
 from decursus.phenotypes.curves import prevalent_share
 from decursus.phenotypes.default import DefaultMethod
-from decursus.phenotypes.drift import SUMMARIES, feature_sums, summarise_features
-from decursus.phenotypes.fitting import Fitting
+from decursus.phenotypes.drift import SUMMARIES, sample_features
+from decursus.phenotypes.fitting import Fitting, split_fold
 from decursus.phenotypes.in_progress import Chains, PastOnly, cut_short, ends_are_informative
 from decursus.phenotypes.inference import Members, MixturePosterior, recalibrated
 from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.model import PhenotypeModel
-from decursus.phenotypes.training import bounded_sample, check_enough, shuffled
-from decursus.phenotypes.validation import blind_outputs, fit_time_alone, labelled_frame, split_fold
+from decursus.phenotypes.training import check_enough, shuffled, too_few
+from decursus.phenotypes.validation import Validation, blind_outputs, fit_time_alone, labelled_frame
 from decursus.phenotypes.weighting import Sampling
 
 # Prior standard deviations: of the log of a factor on all log weights, and of what is added to
@@ -53,8 +52,10 @@ class Transport:
     """The training cohort, as `summarise_features` gives it."""
     charts: tuple[int, ...] = ()
     """The `fingerprint` of each set of labels that the model learned from."""
-    records: int = 0
-    """The `records_fingerprint` of the fit's cohort, whose ends the model may read."""
+    cohort_was_new: bool = False
+    """Whether the fit's own periods were `new`, so that such periods are taken as finished too."""
+    too_few: bool = False
+    """Whether it learned from 1 to 4 cases or non-cases. Such a model is never saved."""
 
     @classmethod
     def fit(cls, model: PhenotypeModel, scores: Floats, fitting: Fitting, periods: Periods) -> Self:
@@ -71,9 +72,9 @@ class Transport:
             fit_time_alone(model, labelled),
             unfinished,
             PastOnly.fit(labelled, scores, _known_states(model, labelled, scores)),
-            sample_features(periods, model, fitting.seed),
+            sample_features(periods, model.features, fitting.seed),
             (fingerprint(periods),),
-            records_fingerprint(periods),
+            too_few=not model.silver and too_few(periods.take(charts)),
         )
 
     def in_progress(self, model: PhenotypeModel) -> tuple[PhenotypeModel, Self]:
@@ -107,27 +108,11 @@ def _known_states(model: PhenotypeModel, labelled: Panel, scores: Floats) -> Flo
     return np.stack([posterior.probability, posterior.cumulative_probability])
 
 
-def sample_features(periods: Periods, model: PhenotypeModel, seed: int) -> pd.DataFrame:
-    """Return `summarise_features` of a bounded random sample of the patients."""
-    order = shuffled(periods, seed)
-    sample = periods.take(bounded_sample(periods, order, order[:0]))
-    return summarise_features([feature_sums(sample, model.features)])
-
-
 def fingerprint(periods: Periods) -> int:
     """Return a checksum of the labelled patients' ids and labels, too short to tell of any."""
     labelled = periods.labelled
-    cases = np.add.reduceat(periods.labels == 1, periods.offsets[:-1], dtype=np.int64)[labelled]
-    return _checksum(periods.ids[labelled], cases)
-
-
-def records_fingerprint(periods: Periods) -> int:
-    """Return a checksum of everybody's ids and lengths of record, too short to tell of any."""
-    return _checksum(periods.ids, periods.lengths)
-
-
-def _checksum(ids: "pd.Index[Any]", counts: Ints) -> int:
-    return int((id_hashes(ids, 0) * (2 * counts.astype(np.uint64) + 1)).sum()) % 999_983 + 1
+    cases = np.add.reduceat(periods.labels == 1, periods.offsets[:-1], dtype=np.uint64)[labelled]
+    return int((id_hashes(periods.ids[labelled], 0) * (2 * cases + 1)).sum()) % 999_983 + 1
 
 
 def _fit_recalibration(members: Members, labelled: Panel) -> Floats:
@@ -203,7 +188,12 @@ class Site:
         prevalent = prevalent_share(self.labelled, everybody, panel.weights) * model.onset
         charts = (*transport.charts, fingerprint(self.labelled))
         validation = replace(self._scored(outputs, past_only), recalibrated=True)
-        return model, replace(transport, prevalent=prevalent, charts=charts), validation
+        few = transport.too_few or too_few(self.labelled)
+        return (
+            model,
+            replace(transport, prevalent=prevalent, charts=charts, too_few=few),
+            validation,
+        )
 
     def _fit(self, panel: Panel) -> tuple[PhenotypeModel, Transport]:
         model, transport = replace(self.model, recalibration=None), self.transport

@@ -16,7 +16,7 @@ from decursus.data.ids import checked_weights
 from decursus.data.labels import name_patients
 from decursus.data.periods import Periods
 from decursus.errors import InputError
-from decursus.phenotypes.curves import by_id
+from decursus.phenotypes.groups import by_id
 from decursus.phenotypes.logistic import fit_logistic, softplus
 from decursus.phenotypes.training import FEWEST_PATIENTS, bounded_sample, shuffled
 

@@ -11,8 +11,8 @@ from decursus._privacy import SMALLEST_SHOWN, coarse_points, is_small
 from decursus.data.periods import Periods
 from decursus.errors import InputError
 from decursus.phenotypes import metrics
-from decursus.phenotypes.accuracy import Validation
 from decursus.phenotypes.samgep import SAMGEP, validation_of
+from decursus.phenotypes.validation import Validation
 from decursus.report.digest import distinct_patients, spaced
 from decursus.report.style import COLOURS, GREY, INK, SMALL, key, label, line_style, name_rows, say
 

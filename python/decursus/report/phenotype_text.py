@@ -13,9 +13,9 @@ from decursus._wording import duration_in_words
 from decursus.data.code_matching import as_patterns
 from decursus.data.periods import Periods
 from decursus.data.values import predictor_columns
-from decursus.phenotypes.accuracy import COMPARED, EVERYBODY, Validation, verdict
 from decursus.phenotypes.model import NO_CURVES
 from decursus.phenotypes.samgep import SAMGEP
+from decursus.phenotypes.validation import COMPARED, EVERYBODY, Validation, verdict
 
 BY_PERIOD = {
     "auc": "AUC (0.5 is chance, 1 is perfect)",
@@ -54,15 +54,18 @@ _CURVED = " (ridge regressions and boosted stumps on current and earlier values)
 _UNVALIDATED = "The model was not checked against any chart, so its accuracy is unknown."
 
 
-def headline(model: SAMGEP, accuracy: pd.DataFrame | None, reads_ends: bool) -> Iterator[str]:
+def headline(model: SAMGEP, validation: Validation | None) -> Iterator[str]:
     """Yield what a reader must know first: whether the features help, and what else does."""
-    if accuracy is None:
+    if validation is not None:
+        yield verdict(validation.accuracy)
+        yield from validation.rivals()
+    elif model.accuracy_ is None:
         yield _UNVALIDATED
         if model.model_.unvalidated:
             yield NO_CURVES
-    elif "auc_gain" in accuracy.index:
-        yield verdict(accuracy)
-    if reads_ends and model.transport_.unfinished is not None:
+    elif "auc_gain" in model.accuracy_.index:
+        yield verdict(model.accuracy_)
+    if (validation is None or validation.reads_ends) and model.transport_.unfinished is not None:
         yield (
             "The end of a record carries part of the prediction, since records tend to end at a "
             "certain stage of the condition. Expect less accuracy on records still in progress."
@@ -70,11 +73,13 @@ def headline(model: SAMGEP, accuracy: pd.DataFrame | None, reads_ends: bool) -> 
 
 
 def with_interval(metric: str, row: Any) -> str:
-    """Return a row's `estimate`, `low` and `high` as a journal prints them."""
+    """Return a row's estimate, or its `least` and `most`, and `low` and `high`, for a journal."""
     form = _PLAIN_NUMBERS.get(metric, ".0%" if metric in BY_PATIENT else ".2f")
-    estimate, low, high = (format(row[end], form) for end in ("estimate", "low", "high"))
-    if np.isnan(row["estimate"]):
+    ends = row.filter(["estimate", "least", "most"])
+    if ends.isna().any():
         return "too few"
+    estimate = " to ".join(dict.fromkeys(format(end, form) for end in ends))
+    low, high = (format(row[end], form) for end in ("low", "high"))
     return estimate if np.isnan(row["low"]) else f"{estimate} ({low} to {high})"
 
 
@@ -99,26 +104,20 @@ def period_table(accuracy: pd.DataFrame) -> pd.DataFrame:
     # A model file from before the gain was kept has the paper's F1 under this name.
     shown = accuracy if "auc_gain" in accuracy.index else accuracy.drop("f1")
     rows = [
-        (
-            BY_PERIOD[metric],
-            with_interval(metric, row),
-            _alone(metric, row),
-        )
-        for metric, row in (
-            (str(name), row) for name, row in shown.dropna(subset="estimate").iterrows()
-        )
-        if metric in BY_PERIOD
+        (name, with_interval(metric, shown.loc[metric]), _alone(metric, shown.loc[metric]))
+        for metric, name in BY_PERIOD.items()
+        if metric in shown.dropna(subset="estimate").index
     ]
     return pd.DataFrame(rows, columns=["Measure", "Model (95% interval)", "Time alone"])
 
 
 def patient_tables(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """Yield `Validation.table` as text: a table for each group, with a column for each method."""
+    """Yield a validation's `table` or `shareable` as text: a column for each method, by group."""
     for group, rows in table.groupby("group", sort=False):
         columns = {"All patients" if group == EVERYBODY else group: list(BY_PATIENT.values())}
         for method, own in rows.set_index("metric").groupby("method", sort=False):
             columns[str(method).capitalize()] = [with_interval(m, own.loc[m]) for m in BY_PATIENT]
-        if rows["estimate"].notna().any():
+        if rows["low"].notna().any():
             yield pd.DataFrame(columns)
 
 

@@ -7,9 +7,10 @@ from decursus._wording import duration_in_words
 from decursus.data.notes import Note
 from decursus.data.periods import Periods
 from decursus.errors import InputError
-from decursus.phenotypes.accuracy import Validation, beats_time_alone
 from decursus.phenotypes.curves import NO_END, UnknownEndError
-from decursus.phenotypes.samgep import SAMGEP, validation_of
+from decursus.phenotypes.samgep import SAMGEP, can_be_saved, validation_of
+from decursus.phenotypes.training import too_few
+from decursus.phenotypes.validation import Validation, beats_time_alone
 from decursus.report import phenotype_plots as plots
 from decursus.report import phenotype_text as text
 from decursus.report.page import Page, Sheet, house_style, render
@@ -70,8 +71,8 @@ def phenotype_report(
     with house_style():
         images = {
             "curves": curves is not None and _curves(curves, periods, model.onset_),
-            "accuracy": validation and _accuracy(validation),
-            "importance": _importance(model, periods),
+            "accuracy": validation and not too_few(validation.periods) and _accuracy(validation),
+            "importance": can_be_saved(model) and _importance(model, periods),
         }
     accuracy = validation.accuracy if validation else model.accuracy_
     labelled = text.case_counts(periods)
@@ -85,7 +86,7 @@ def phenotype_report(
     }
     return render(
         "phenotypes.html",
-        headline=list(text.headline(model, accuracy, not validation or validation.reads_ends)),
+        headline=list(text.headline(model, validation)),
         useful=accuracy is not None and beats_time_alone(accuracy),
         patients=counts["Patients"],
         labelled=Tally.of(*labelled),
@@ -103,7 +104,7 @@ def phenotype_report(
             if note != NO_END
         ],
         no_end=NO_END in notes and NO_END,
-        by_patient=list(text.patient_tables(validation.table)) if validation else [],
+        by_patient=list(text.patient_tables(validation.shareable)) if validation else [],
         by_period=None if accuracy is None else text.period_table(accuracy),
         drift=None if drift is None else text.drift_rows(drift),
         methods=" ".join(text.methods(model, validation, curves)),

@@ -38,17 +38,19 @@ from decursus.partitions.readers import (
 )
 from decursus.partitions.sample import Quota
 from decursus.partitions.scan import EVENT_KEYS, PERIOD_KEYS, open_source
-from decursus.phenotypes.accuracy import Validation
 from decursus.phenotypes.corrected_curves import CurveCorrection, UnlabelledSums
-from decursus.phenotypes.curves import Groups, UnknownEndError
+from decursus.phenotypes.curves import UnknownEndError
 from decursus.phenotypes.drift import feature_sums
+from decursus.phenotypes.groups import Groups
 from decursus.phenotypes.in_progress import PastOnly
 from decursus.phenotypes.inputs import cut_by_rows
 from decursus.phenotypes.model import PhenotypeModel
 from decursus.phenotypes.predict import Predictions, dated_events, draw_states, draws_by_patient
 from decursus.phenotypes.review import review
-from decursus.phenotypes.samgep import SAMGEP, checked_settings, fit_sample
+from decursus.phenotypes.samgep import SAMGEP, can_be_saved, checked_settings, fit_sample
+from decursus.phenotypes.saved import UNSAVED
 from decursus.phenotypes.training import seed_of
+from decursus.phenotypes.validation import Validation
 from decursus.report.phenotypes import phenotype_report
 from decursus.workflows.run import MODEL, REPORT, Run, working_in
 
@@ -163,9 +165,11 @@ def phenotype_partitions(
             raise InputError("--draws, --compare and --by need reviewed charts. Give --labels.")
         correction = None if silver else CurveCorrection.of(fitting, periods, groups, n_jobs)
         refits = fitting.bootstrap(draws, n_jobs)[1] if draws else []
-        work = Predictor(fitted.model_, n_jobs, correction.summing if correction else None, refits)
+        summing = correction.summing if correction else None
+        work = Predictor(fitted.model_, n_jobs, summing, refits, fitted.transport_.prevalent)
         tables, shares = found.for_everybody(work, "Predicting", found.kept)
         notes = [*periods.notes, *placeholder_notes(shares), *_sample_note(periods, found.unseen)]
+        notes += [] if can_be_saved(fitted) else [UNSAVED]
         patients = len(periods) + found.unseen
         curves = by_group = None
         try:
@@ -373,7 +377,7 @@ def _results(
         "features.csv": model.feature_importance_,
         "accuracy.csv": model.accuracy_,
         "validation.csv": validation and validation.table,
-        MODEL: to_bytes(model),
+        MODEL: to_bytes(model) if can_be_saved(model) else None,
         REPORT: phenotype_report(
             model,
             replace(sample, notes=notes),

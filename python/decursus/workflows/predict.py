@@ -41,9 +41,18 @@ from decursus.partitions.sample import Quota
 from decursus.partitions.scan import EVENT_KEYS, PERIOD_KEYS, Scan, Whole, open_source
 from decursus.pathways.assign import PathwayModel
 from decursus.pathways.clustering import PathwayClustering
-from decursus.phenotypes.curves import Groups, UnknownEndError, cohort_curves
+from decursus.phenotypes.curves import UnknownEndError, cohort_curves
 from decursus.phenotypes.drift import check_drift, summarise_features
-from decursus.phenotypes.samgep import SAMGEP, drift_of, model_for, recalibrated_to, site_of
+from decursus.phenotypes.groups import Groups
+from decursus.phenotypes.samgep import (
+    SAMGEP,
+    can_be_saved,
+    drift_of,
+    model_for,
+    recalibrated_to,
+    site_of,
+)
+from decursus.phenotypes.saved import UNSAVED
 from decursus.phenotypes.training import seed_of
 from decursus.phenotypes.transport import UntestableError
 from decursus.report.phenotypes import phenotype_report
@@ -321,12 +330,13 @@ def _predict(
 ) -> Run[SAMGEP]:
     """Predict everybody, compare them with the fit's cohort, and validate on those with labels."""
     found, validation = gather(recalibrate), None
-    chosen = model_for(fitted, found.sample)
+    chosen = model_for(fitted, new=True)
     remarks = [_OPEN] if chosen[0] is not fitted.model_ and not past_only else []
     if recalibrate:
         site = site_of(fitted, found.sample, found.unseen, *chosen)
         fitted, validation = recalibrated_to(fitted, site, past_only)
-    model, transport = model_for(fitted, found.sample)
+        remarks += [] if can_be_saved(fitted) else [UNSAVED]
+    model, transport = model_for(fitted, new=True)
     past = transport.past_only() if past_only else None
     work = Predictor(model, fitted.n_jobs, prevalent=transport.prevalent, past=past)
     results, shares = found.for_everybody(work, "Predicting", found.kept)
@@ -338,7 +348,8 @@ def _predict(
         if not fitted.allow_drift:
             check_drift(drift)
         if len(moved := drift.index[drift["finding"] != "none"]):
-            remarks.append(f"These features differ markedly from the fit's: {listed(moved)}.")
+            names = listed(moved, quoted=True)
+            remarks.append(f"These features differ markedly from the fit's: {names}.")
     if not (past_only or model.unvalidated):
         try:
             results["curves.csv"] = curves = cohort_curves((s.sums for s in shares), model.onset)
@@ -364,7 +375,8 @@ def _predict(
         results |= {"accuracy.csv": validation.accuracy, "validation.csv": validation.table}
     elif by is not None or compared is not None:
         raise InputError("--by and --compare need the labels of new patients. Give --labels.")
-    results |= {"drift.csv": drift, MODEL: to_bytes(fitted) if recalibrate else None}
+    results["drift.csv"] = drift
+    results[MODEL] = to_bytes(fitted) if recalibrate and can_be_saved(fitted) else None
     files = output.write(as_results(results), fitted.n_jobs)
     return Run(fitted, files, patients, None, totals, found.counts, notes, validation)
 

@@ -13,7 +13,7 @@ from decursus.data.events import Events
 from decursus.data.periods import Periods
 from decursus.data.summary import CohortCounts
 from decursus.io.results import ResultFolder, claimed
-from decursus.phenotypes.accuracy import Validation
+from decursus.phenotypes.validation import Validation
 
 Model = TypeVar("Model")
 

@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import binomtest
 
 import decursus as dc
-from decursus.phenotypes.accuracy import Charts, first_rows
 from decursus.phenotypes.metrics import auc_gain
+from decursus.phenotypes.validation import Charts, first_rows
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +54,31 @@ def test_measures_over_patients_by_hand():
     assert np.isnan(charts.score(onsets, weights)["estimate"]["onset_error"])
 
 
+def test_what_may_be_shared_is_the_same_for_one_to_four_errors():
+    id, period = np.divmod(np.arange(200), 4)
+    table = {"id": id, "period": period, "label": 1 * ((id < 21) & (period > 1)), "x": id}
+    periods, weights = dc.read_periods(table), np.ones(50)
+    charts, shown = Charts.of(periods, True), []
+    for missed, alarms in (2, 4), (3, 1), (4, 2):
+        onsets = first_rows((id >= missed) & (id < 21 + alarms) & (period > 1), periods.offsets)
+        worst, exact, best = (charts.score(onsets, weights, lean) for lean in (-1, 0, 1))
+        assert exact["estimate"].between(worst["estimate"], best["estimate"] + 1e-12).all()
+        shown.append(pd.concat([worst, best]))
+    assert shown[0]["estimate"]["sensitivity"].tolist() == pytest.approx([17 / 21, 20 / 21])
+    for other in shown[1:]:
+        pd.testing.assert_frame_equal(other, shown[0])
+
+
+def test_the_verdict_names_a_method_that_does_as_well(fitted):
+    model, periods, _ = fitted
+    rows = periods.take(periods.labelled).to_frame()
+    onsets = rows[rows["label"] == 1].groupby("id")["period"].min().rename("onset").reset_index()
+    assert "compared" not in model.validate(periods, compare=onsets.head(1)).verdict
+    assert model.validate(periods, compare=onsets).verdict.count(
+        "The compared algorithm found the cases and dated the onsets as well or better."
+    )
+
+
 def test_a_chart_is_compared_only_as_far_as_it_was_reviewed():
     table = {"id": np.arange(20) // 4, "period": np.arange(20) % 4, "x": range(20)}
     periods = dc.read_periods(table).with_labels([-1, 0, -1, -1] * 5)
@@ -72,7 +97,6 @@ def test_the_rules_and_another_algorithm_are_scored_on_the_same_charts(fitted):
     assert found["all", "compared algorithm"][
         ["ppv", "npv", "onset_error"]
     ].tolist() == pytest.approx([1, 1, 0])
-    assert found["all", "model", "ppv"] == model.accuracy_.loc["ppv", "estimate"]
     patients = rows.groupby("id").agg({"label": "max", "target": "sum"}).query("id % 2 == 1")
     for least, rule in enumerate(("first anchor code", "two anchor codes"), 1):
         expected = patients["label"][patients["target"] >= least].mean()
@@ -102,4 +126,4 @@ def test_external_predictions_do_not_see_the_labels_or_the_order(fitted):
     backwards = model.validate(others.take(np.arange(len(others))[::-1]))
     pd.testing.assert_frame_equal(backwards.accuracy, found.accuracy)
     weighted = replace(others, weights=1.0 + 3 * (others.utilization > 1), rounds=None)
-    assert model.validate(weighted).accuracy["estimate"]["npv"] != found.accuracy["estimate"]["npv"]
+    assert model.validate(weighted).table["estimate"][3] != found.table["estimate"][3]
