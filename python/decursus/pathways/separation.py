@@ -343,10 +343,10 @@ def _effects(means: Floats) -> tuple[Floats, Floats]:
 
     def effect(mean: Floats, squares: Floats, floor: float) -> Floats:
         # The floor keeps an effect finite where all members are alike.
-        return np.asarray(np.abs(mean[1] - mean[0]) / np.sqrt((squares - mean**2).mean(0) + floor))
+        variance = (squares - mean**2).mean(axis=0).clip(0) + floor
+        return np.asarray(np.abs(mean[1] - mean[0]) / np.sqrt(variance))
 
     common = having.min(axis=0) > 0.3
     by_time = effect(late, late_squares, 0.002) * common
-    return np.maximum(effect(roots, counts, 0.01), by_time), effect(
-        place, place_squares, 0.01
-    ) * common
+    by_place = effect(place, place_squares, 0.01) * common
+    return np.maximum(effect(roots, counts, 0.01), by_time), by_place

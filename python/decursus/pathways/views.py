@@ -9,7 +9,7 @@ from decursus._arrays import Codes, Floats, owners
 from decursus._stats import weighted_quantiles
 from decursus.pathways.distance import DropDTW, rectangular, typical_time_scale
 from decursus.pathways.matching import Group
-from decursus.pathways.sequences import Sequences, thinned
+from decursus.pathways.sequences import Sequences
 
 # Times are rounded to this fraction of the time scale, so that their unit changes no bit.
 _GRID = 2.0**-20

@@ -203,7 +203,8 @@ class Validation:
     accuracy : pandas.DataFrame
         Over periods, by `metric`: `estimate`, `low`, `high` and `time_alone`. It is accuracy.csv.
     table : pandas.DataFrame
-        Over patients: `group`, `method`, `metric`, `estimate`, `low` and `high`. It is validation.csv.
+        Over patients: `group`, `method`, `metric`, `estimate`, `low` and `high`. It is
+        validation.csv.
     verdict : str
         Whether the model beats the same model without features, and any simple rule.
     predictions : pandas.DataFrame
