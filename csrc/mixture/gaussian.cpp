@@ -147,7 +147,8 @@ class Fitter {
   // by distance to the centres in their span, against the second.
   void rate(MixtureFit& fit) {
     const int64_t width = points_.width, padded = points_.padded;
-    auto [shares, centres] = points_.moments(fit.labels, clusters_);
+    Moments moments = points_.moments(fit.labels, clusters_);
+    AlignedFloats& centres = moments.means;  // Before Clang 16, no lambda captures a binding.
     const auto unwhiten = [&] {
       for (int64_t cluster = 0; cluster < clusters_; ++cluster) {
         for (int64_t axis = 0; axis < points_.axes; ++axis) {
@@ -163,7 +164,7 @@ class Fitter {
     fit.rating = fit.gain;
     for (int64_t cluster = 0; cluster < clusters_; ++cluster) {
       double& own = inverse[cluster * (clusters_ + 1)];
-      const double share = shares[cluster];
+      const double share = moments.shares[cluster];
       fit.rating += share * (2 * own - std::log(share)) + kEmpty * (share <= 1e-30);
       norms[cluster] = static_cast<float>(own);
       own += 1e-4;
