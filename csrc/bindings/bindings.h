@@ -30,6 +30,13 @@ inline void require(bool holds, const char* message) {
   if (!holds) throw std::invalid_argument(message);
 }
 
+// Copies, so that what was checked cannot change while the GIL is released.
+template <class T>
+std::vector<T> copied(const Array<T>& array) {
+  require(array.ndim() == 1, "expected a vector");
+  return {array.data(), array.data() + array.size()};
+}
+
 // Checks that the offsets cut `rows` rows into runs, and returns the number of runs.
 inline int64_t count_runs(const Array<int64_t>& offsets, int64_t rows) {
   require(offsets.ndim() == 1 && offsets.size() >= 1, "offsets must be a non-empty vector");

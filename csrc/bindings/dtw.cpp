@@ -13,13 +13,6 @@
 namespace decursus {
 namespace {
 
-// Copies, so that what was checked cannot change while the GIL is released.
-template <class T>
-std::vector<T> copied(const Array<T>& array) {
-  require(array.ndim() == 1, "expected a vector");
-  return {array.data(), array.data() + array.size()};
-}
-
 Metric checked_metric(double time_scale, double drop_cost, double max_gap, double type_weight,
                       std::optional<int64_t> given_band) {
   const int64_t band = given_band.value_or(kNoBand);

@@ -1,13 +1,40 @@
-// K-means and the tied Gaussian mixture for Python.
+// The table of times, k-means and the tied Gaussian mixture for Python.
 #include <pybind11/stl.h>
+
+#include <cmath>
 
 #include "bindings/bindings.h"
 #include "mixture/gaussian.h"
+#include "mixture/table.h"
 
 namespace decursus {
 namespace {
 
 constexpr int64_t kMostClusters = 1000;
+
+py::tuple table_of(const Array<int64_t>& given_offsets, const Array<int32_t>& given_codes,
+                   const Array<double>& given_places, const Array<int64_t>& given_cells,
+                   int32_t types) {
+  count_runs(given_offsets, given_places.size());
+  const auto offsets = copied(given_offsets), cells = copied(given_cells);
+  const auto codes = copied(given_codes);
+  const auto places = copied(given_places);
+  require(codes.size() == places.size(), "each event needs a code");
+  require(types >= 0 && types <= 1 << 26, "the number of types is out of range");
+  require(std::ranges::all_of(codes, [&](int32_t code) { return 0 <= code && code < types; }),
+          "a code is out of range");
+  require(std::ranges::all_of(places, [](double at) { return std::abs(at) <= kKnots / 2 - 2; }),
+          "a place is out of range");
+  require(std::ssize(cells) <= INT32_MAX &&
+              std::ranges::adjacent_find(cells, std::greater_equal()) == cells.end(),
+          "the cells must rise");
+  Table table;
+  {
+    py::gil_scoped_release release;
+    table = tabulate(offsets, codes.data(), places.data(), cells, types);
+  }
+  return py::make_tuple(as_array(table.amounts), as_array(table.columns), as_array(table.offsets));
+}
 
 Points make_points(const Array<float>& rows, const Array<float>& weights) {
   require(rows.ndim() == 2 && rows.size() > 0, "the points must be a table");
@@ -87,6 +114,8 @@ py::list fits_of(const Points& points, const Array<float>& spreads,
 }  // namespace
 
 void bind_mixture(py::module_ module) {
+  module.attr("KNOTS") = kKnots;
+  module.def("tabulate", &table_of);
   py::class_<Points>(module, "Points")
       .def(py::init(&make_points))
       .def("seeds", &seeds_of)

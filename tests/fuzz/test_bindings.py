@@ -125,6 +125,17 @@ def test_mixtures_give_an_error_or_a_label_for_each_point(draw, simd_level):
         assert len(points.fits(spreads, [labels] * 3, clusters, 3, 2)) <= 2
 
 
+@fuzz
+def test_tables_give_an_error_or_positive_amounts(draw, simd_level):
+    rng = np.random.default_rng(draw(anywhere(2**32)))
+    offsets = np.cumsum([0, *rng.integers(0, 9, 4)])
+    codes, places = rng.integers(0, 3, offsets[-1], np.int32), rng.uniform(-1, 1, offsets[-1])
+    cells = np.arange(4).repeat(5) * mixture.KNOTS + mixture.KNOTS // 2 + np.tile(range(-2, 3), 4)
+    with suppress(ValueError, TypeError):
+        arrays = spoilt(draw, [offsets, codes, places * draw(settings), cells])
+        assert (mixture.tabulate(*arrays, 3)[0] > 0).all()
+
+
 class Name(str):
     pass
 

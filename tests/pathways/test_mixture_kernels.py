@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import softmax
 
 from decursus import _core
@@ -24,6 +25,24 @@ def clouds(draw):
     whitened = Whitened.of(points, rng.uniform(0.1, 1, count))
     compiled = mixture.Points(whitened.points, whitened.weights)
     return compiled, whitened.points.astype(float), whitened.weights.astype(float), labels
+
+
+places = st.integers(-8, 8).map(lambda halves: halves / 2) | st.floats(-4, 4)
+
+
+@pytest.mark.kernel
+@given(
+    st.lists(st.lists(st.tuples(st.integers(0, 2), places), max_size=8), max_size=5),
+    st.sets(st.tuples(st.integers(0, 3), st.integers(-5, 5))).map(sorted),
+)
+def test_the_table_of_times_follows_the_reference(records, cells):
+    events = np.array([event for record in records for event in record]).reshape(-1, 2)
+    keys = [code * mixture.KNOTS + mixture.KNOTS // 2 + knot for code, knot in cells]
+    offsets, codes = np.cumsum([0, *map(len, records)]), events[:, 0].astype(np.int32)
+    found = mixture.tabulate(offsets, codes, events[:, 1].copy(), np.array(keys, np.int64), 3)
+    table = sparse.csr_array(found, shape := (len(records), len(cells)))
+    assert_allclose(table.toarray(), np.reshape(reference.table(records, cells), shape), atol=1e-9)
+    assert (table.data > 0).all()
 
 
 @few

@@ -85,3 +85,16 @@ def merged(points, weights, pieces, even):
             0, min((np.where(last == b, a, last - (last > b)) for a, b in pairs), key=loss)
         )
     return levels
+
+
+def table(records, cells):
+    """Return, for lists of (code, place), the amount in each cell of (code, knot)."""
+
+    def spline(away):
+        return 0.75 - away**2 if away < 0.5 else max(1.5 - away, 0) ** 2 / 2
+
+    def amount(record, code, knot):
+        total = sum(spline(abs(place - knot)) for own, place in record if own == code)
+        return min(total, (0.75 * total) ** 0.5) / max(len(record), 1) ** 0.5
+
+    return [[amount(record, *cell) for cell in cells] for record in records]

@@ -5,6 +5,13 @@ from numpy.typing import NDArray
 
 from decursus._arrays import Codes, Floats, Ints
 
+KNOTS: int
+
+def tabulate(
+    offsets: Ints, codes: Codes, places: Floats, cells: Ints, types: int, /
+) -> tuple[Floats, Codes, Ints]:
+    """Return the amounts, columns and offsets of a sparse table with a row for each record."""
+
 class Points:
     def __init__(self, rows: NDArray[np.float32], weights: NDArray[np.float32], /) -> None: ...
     def seeds(self, draws: Floats, /) -> Ints: ...

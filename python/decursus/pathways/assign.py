@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from decursus._arrays import Bools, Codes, Floats, Ints, owners, sums_by
+from decursus._core import mixture
 from decursus._parallel import Jobs, run_blocks
 from decursus.data.code_matching import respelt
 from decursus.data.events import Events
@@ -21,12 +22,10 @@ from decursus.pathways.views import View, by_duration, on_grid
 Columns = dict[str, Any]
 
 NO_CODES: Codes = np.empty(0, np.int32)
-KNOTS = 2**30
+KNOTS = mixture.KNOTS
 PERIODS = 24
 
-_BLOCK_EVENTS = 16_000
-# The most that one event gives to one cell.
-_PEAK = 0.75
+_BLOCK_EVENTS, _BLOCK_ROWS = 64_000, 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +94,8 @@ class LandmarkProjection:
 class TableProjection:
     """Scores that are linear in how much a record has of each type near each of some times.
 
-    `slopes` has a row for each of the `cells`, which are keys of `cells_of` in rising order.
+    Each event is shared among its three nearest knots. `slopes` has a row for each of the `cells`,
+    which rise, and are `code * KNOTS + knot` with time 0 at the middle knot.
     """
 
     saved_as = "table projection"
@@ -106,34 +106,21 @@ class TableProjection:
 
     def table(self, sequences: Sequences) -> sparse.csr_array:
         """Return the amounts, scaled like a cosine, shape (sequences, cells)."""
-        keys, amounts = cells_of(self.view, sequences)
-        columns = np.searchsorted(self.cells, keys).clip(max=len(self.cells) - 1).ravel()
-        amounts = amounts.ravel() * (self.cells[columns] == keys.ravel())
-        shape = len(sequences), len(self.cells)
-        table = sparse.csr_array((amounts, columns, sequences.offsets * keys.shape[1]), shape)
-        table.sum_duplicates()
-        # As in a many-to-one match, more events at one time add less and less.
-        table.data = np.minimum(table.data, np.sqrt(_PEAK * table.data))
-        table.data /= np.sqrt(sequences.lengths).repeat(np.diff(table.indptr))
-        return table
+        places = knot_places(self.view, sequences)
+        table = mixture.tabulate(
+            sequences.offsets, sequences.codes, places, self.cells, sequences.n_types
+        )
+        return sparse.csr_array(table, (len(sequences), len(self.cells)))
 
     def scores(self, sequences: Sequences) -> Floats:
         """Return a row for each sequence."""
         return np.asarray(self.table(sequences) @ self.slopes)
 
 
-def cells_of(view: View, sequences: Sequences) -> tuple[Ints, Floats]:
-    """Share each event among the three nearest knots, one time scale apart, by a B-spline.
-
-    Returns the cells, as `code * KNOTS + knot`, and the shares, both of shape (events, 3).
-    """
+def knot_places(view: View, sequences: Sequences) -> Floats:
+    """Return the events' times in knots, which lie one time scale apart."""
     reach = KNOTS // 2 - 2
-    times = on_grid(view.warped(sequences).times / view.metric.scale).clip(-reach, reach)
-    knots = np.round(times)
-    off = times - knots
-    keys = sequences.codes * np.int64(KNOTS) + knots.astype(np.int64) + KNOTS // 2
-    shares = np.column_stack([(0.5 - off) ** 2 / 2, _PEAK - off**2, (0.5 + off) ** 2 / 2])
-    return keys[:, None] + np.arange(-1, 2), shares
+    return on_grid(view.warped(sequences).times / view.metric.scale).clip(-reach, reach)
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,7 +211,11 @@ def scores_in_blocks(
     rule: Classifier | StateProjection, sequences: Sequences, n_jobs: Jobs
 ) -> Floats:
     """Apply a classifier to any number of sequences, in bounded memory."""
-    blocks = sequences.blocks(_BLOCK_EVENTS)
+    blocks = [
+        rows
+        for block in sequences.blocks(_BLOCK_EVENTS)
+        for rows in np.array_split(block, len(block) // _BLOCK_ROWS + 1)
+    ]
     found = run_blocks(
         lambda block: rule.scores(sequences.take(block)), blocks, n_jobs, "Assigning"
     )

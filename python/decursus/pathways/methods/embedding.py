@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from decursus._arrays import Bools, Floats, Ints, offsets_of, sums_by
@@ -21,7 +22,7 @@ from decursus.pathways.assign import (
     LandmarkProjection,
     StateProjection,
     TableProjection,
-    cells_of,
+    knot_places,
     screened,
 )
 from decursus.pathways.average import means_of
@@ -190,21 +191,21 @@ def _landmarks(view: View, group: Group, rng: np.random.Generator, least: int) -
 def _by_table(
     view: View, group: Group, sample: Group, weights: Floats, least: int, dimensions: int
 ) -> Embedding | None:
-    keys, amounts = cells_of(view, sample.sequences)
-    cells, cell = np.unique(keys, return_inverse=True)
+    own = sample.sequences
+    knots = np.floor(knot_places(view, own) + 0.5).astype(np.int64) + KNOTS // 2
+    cells = np.unique(pd.unique(own.codes * np.int64(KNOTS) + knots)[:, None] + np.arange(-1, 2))
+    amounts = TableProjection(view, cells, np.empty(0)).table(own)
     touched = sparse.csr_array(
-        (amounts.ravel(), cell.ravel(), sample.sequences.offsets * keys.shape[1]),
-        (len(sample), len(cells)),
-    )
-    touched = (touched > 0).T
+        (np.ones(amounts.nnz), amounts.indices, amounts.indptr), amounts.shape
+    ).T
     worth = (touched @ sample.weights) * weights[cells // KNOTS]
     ranked = np.argsort(-worth, kind="stable")
-    cells = cells[np.sort(ranked[(touched @ sample.weighed)[ranked] >= least][:_MOST_CELLS])]
-    if not len(cells):
+    kept = np.sort(ranked[(touched @ sample.weighed)[ranked] >= least][:_MOST_CELLS])
+    if not len(kept):
         return None
-    projection, codes = TableProjection(view, cells, np.empty(0)), cells // KNOTS
-    scale = np.sqrt(weights[codes])
-    table = projection.table(sample.sequences).toarray() * scale
+    projection = TableProjection(view, cells[kept], np.empty(0))
+    scale = np.sqrt(weights[projection.cells // KNOTS])
+    table = amounts[:, kept].toarray() * scale
     axes, variances = principal_axes(table, sample.weights, dimensions)
     projection = replace(projection, slopes=scale[:, None] * axes / np.sqrt(variances.sum()))
     return centred(projection, projection.scores(group.sequences), group)
