@@ -52,5 +52,6 @@ void bind_eras(py::module_ module);
 void bind_lists(py::module_ module);
 void bind_markov(py::module_ module);
 void bind_mixture(py::module_ module);
+void bind_runs(py::module_ module);
 
 }  // namespace decursus

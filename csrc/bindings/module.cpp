@@ -43,4 +43,5 @@ PYBIND11_MODULE(_core, module) {
   bind_eras(module.def_submodule("eras"));
   bind_markov(module.def_submodule("markov"));
   bind_mixture(module.def_submodule("mixture"));
+  bind_runs(module.def_submodule("runs"));
 }

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import strategies as st
 
 import decursus as dc
-from decursus._core import dtw, eras, markov, mixture
+from decursus._core import dtw, eras, markov, mixture, runs
 from fuzz.harness import anywhere, fuzz, outcome, pick
 
 numbers = st.one_of(st.integers(0, 5).map(float), st.floats())
@@ -172,3 +172,26 @@ def test_a_wrong_output_is_refused():
     for out in (np.zeros(2), np.zeros(1, np.float32), np.broadcast_to(0.0, 1)):
         with pytest.raises((ValueError, TypeError)):
             dtw.fill_condensed(metric, pair, none, none, out)
+
+
+@fuzz
+def test_runs_give_an_error_or_their_rows(draw):
+    rng = np.random.default_rng(draw(anywhere(2**32)))
+    offsets = np.cumsum([0, *rng.integers(0, 3, draw(pick(0, 1, 9, 40)))])
+    kinds = draw(st.lists(pick(bool, np.int32, float, object), max_size=3))
+    columns = [rng.integers(0, 2, offsets[-1]).astype(kind) for kind in kinds]
+    chosen = rng.integers(0, len(offsets), draw(pick(0, 1, 4)))
+    offsets, chosen, *columns = spoilt(draw, [offsets, chosen, *columns])
+
+    def rows(offsets, columns, run):
+        return tuple(column[offsets[run] : offsets[run + 1]].tobytes() for column in columns)
+
+    with suppress(ValueError, TypeError):
+        cuts, taken = runs.take(offsets, columns, chosen)
+        found = [rows(cuts, taken, run) for run in range(len(chosen))]
+        assert found == [rows(offsets, columns, run) for run in chosen]
+    with suppress(ValueError, TypeError):
+        firsts, which = runs.distinct(offsets, columns)
+        every = [rows(offsets, columns, run) for run in range(len(offsets) - 1)]
+        assert firsts.tolist() == [every.index(each) for each in dict.fromkeys(every)]
+        assert [every[first] for first in firsts[which]] == every

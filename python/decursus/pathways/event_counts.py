@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 
 from decursus._arrays import Bools, Floats, Ints, offsets_of, owners, sums_by
+from decursus._core import runs
 from decursus._privacy import SMALLEST_SHOWN
 from decursus._stats import ratio
 from decursus.data.eras import ENDINGS, era_rule, how_lines_end
@@ -105,19 +106,16 @@ def sequence_counts(cohort: Events, labels: ClusterLabels) -> pd.DataFrame:
     """
     clusters, names = coded_labels(labels, cohort.ids)
     steps = exact_steps(cohort)
-    # Equal sequences are found by their bytes, so the codes are made as narrow as they can be.
-    codes = steps.codes.astype(np.min_scalar_type(len(steps.types)))
-    buffers = [None, pa.py_buffer(steps.offsets * codes.itemsize), pa.py_buffer(codes)]
-    encoded = pa.Array.from_buffers(pa.large_binary(), len(steps), buffers).dictionary_encode()
-    which = encoded.indices.to_numpy().astype(np.int64)
-    distinct = steps.take(np.flatnonzero(np.diff(np.maximum.accumulate(which), prepend=-1)))
-    words = pa.array(steps.types, pa.large_string()).take(distinct.codes)
-    joiner = pa.scalar(" > ", pa.large_string())
-    texts = pc.binary_join(pa.LargeListArray.from_arrays(distinct.offsets, words), joiner)
-    texts = pc.if_else(distinct.lengths == 0, NOTHING, texts)
+    firsts, which = runs.distinct(steps.offsets, [steps.codes])
     cells, patients = np.unique(which * len(names) + clusters, return_counts=True)
-    columns = {"cluster": cells % len(names), "sequence": texts.take(cells // len(names))}
-    table = commonest_first(pa.table(columns | {"patients": patients}))
+    offsets, [codes] = runs.take(steps.offsets, [steps.codes], firsts[cells // len(names)])
+    words = pa.array(steps.types, pa.large_string()).take(codes)
+    joiner = pa.scalar(" > ", pa.large_string())
+    texts = pc.binary_join(pa.LargeListArray.from_arrays(offsets, words), joiner)
+    if (empty := np.diff(offsets) == 0).any():
+        texts = pc.if_else(empty, NOTHING, texts)
+    columns = {"cluster": cells % len(names), "sequence": texts, "patients": patients}
+    table = commonest_first(pa.table(columns))
     return table.assign(cluster=names[table["cluster"]])
 
 

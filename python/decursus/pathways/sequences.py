@@ -8,11 +8,10 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from decursus._arrays import Bools, Codes, Floats, Ints, offsets_of, owners, take_runs
-from decursus._core import dtw
+from decursus._core import dtw, runs
 from decursus.data.eras import cut_short
 from decursus.data.events import Events, Timeline
 from decursus.errors import InputError
@@ -127,7 +126,12 @@ class Sequences:
 
     def take(self, positions: ArrayLike) -> Self:
         """Return the sequences at these positions."""
-        return self.rows(*take_runs(self.offsets, np.asarray(positions, dtype=np.int64)))
+        chosen = np.asarray(positions, dtype=np.int64)
+        if self.entries is not None:
+            return self.rows(*take_runs(self.offsets, chosen))
+        columns = {"times": self.times, "codes": self.codes, **self._of_spells}
+        offsets, taken = runs.take(self.offsets, list(columns.values()), chosen)
+        return replace(self, offsets=offsets, **dict[str, Any](zip(columns, taken, strict=True)))
 
     def rows(self, events: Ints, offsets: Ints) -> Self:
         """Return these events, cut into sequences by `offsets`."""
@@ -193,12 +197,9 @@ class Sequences:
 
     def distinct(self) -> tuple[Self, Ints]:
         """Return the distinct sequences by first occurrence, and which of them each one is."""
-        columns: list[Any] = [self.times + 0.0, self.codes]  # -0.0 becomes 0.0
-        rows = np.rec.fromarrays([*columns, *self._of_spells.values()])
-        buffers = [None, pa.py_buffer(self.offsets * rows.itemsize), pa.py_buffer(rows.view("u1"))]
-        as_bytes = pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
-        which = as_bytes.dictionary_encode().indices.to_numpy().astype(np.int64)
-        return self.take(np.unique(which, return_index=True)[1]), which
+        times = self.times + 0.0  # -0.0 becomes 0.0
+        firsts, which = runs.distinct(self.offsets, [times, self.codes, *self._of_spells.values()])
+        return self if len(firsts) == len(self) else self.take(firsts), which
 
 
 def on_shared_codes(*cohorts: Cohort) -> tuple[tuple[str, ...], list[Sequences]]:
