@@ -366,6 +366,17 @@ def test_one_wild_value_does_not_drown_a_measurement(labelled, cohort):
         model.predict(read_periods(table.assign(sodium=table["sodium"].replace(8421, 1e300))))
 
 
+def test_the_far_tail_of_a_measurement_keeps_its_signal():
+    rng, (id, period) = np.random.default_rng(0), np.divmod(np.arange(5000), 5)
+    ill = rng.random(len(id)) < 0.02
+    troponin = rng.lognormal(np.where(ill, 7, 2), 0.7)
+    table = {"id": id, "period": period, "label": np.where(id < 300, ill, np.nan), "x": troponin}
+    periods = read_periods(table)
+    with pytest.warns(UserWarning, match="far outside"):
+        found = SAMGEP(cv=0).fit(periods).predict(periods, use_labels=False)["probability"]
+    assert ((found > 0.5) != ill).sum() <= 3
+
+
 @pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState])
 def test_a_generator_seeds_the_fit(kind, cohort):
     first, again, other = (

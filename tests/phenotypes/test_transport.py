@@ -84,13 +84,13 @@ def test_a_fit_to_periods_that_were_read_by_rules_takes_them_as_finished(model, 
     assert again["probability"].mean() == pytest.approx(periods.labels.mean(), rel=0.15)
 
 
-def test_a_wild_value_counts_as_the_edge_of_the_usual_range(model):
-    table = pd.DataFrame({"id": "x", "period": range(4), "glucose": 110.5, "pulse": 80.5})
-    wild, edge = (
-        model.predict(read(model, table.assign(pulse=[80.5, value, 80.5, 80.5])))
-        for value in (8050.5, model.model_.features.fences.high[1])
-    )
-    assert_frame_equal(wild, edge)
+def test_wild_values_are_drawn_in_and_keep_their_order(model):
+    table = {"id": "x", "period": range(4), "glucose": 110.5, "pulse": [80.5, 805, 8050, 80500]}
+    features = model.model_.features
+    pulse = features.panel(read(model, pd.DataFrame(table))).recorded.toarray()[:, 1]
+    low, high = features.fences.low[1], features.fences.high[1]
+    assert pulse[0] == 80.5
+    assert high < pulse[1] < pulse[2] < pulse[3] < high + 4 * (high - low)
 
 
 def test_a_measurement_that_the_table_lacks_is_missing(model, ending_soon):

@@ -22,8 +22,10 @@ SPARSE = 0.75
 """A feature is sparse if fewer than this share of its values are other than 0."""
 PLACEHOLDERS = "Values such as 9999 or -99 that were taken as missing, in {names}: {count}."
 _LARGEST = 1e100
-# A value is wild if it lies this many times the usual range beyond it.
-_WIDTHS, _USUAL = 10, (0.05, 0.95)
+_USUAL = (0.05, 0.95)
+# In widths of the usual range: how far beyond it values are drawn in, how gently, and where they
+# are wild enough to be pointed out.
+_REACH, _BEND, _WILD = 1, 0.25, 10
 _FENCE_ROWS, _FEWEST_RESULTS = 2000, 20
 
 
@@ -53,7 +55,7 @@ def _among(names: tuple[str, ...], some: tuple[str, ...]) -> Bools:
 
 @dataclass(frozen=True, eq=False)
 class Fences:
-    """Each feature's usual range. A value that lies far beyond it is wild."""
+    """Each feature's usual range, far beyond which its values are drawn in."""
 
     saved_as = "fences"
 
@@ -80,13 +82,30 @@ class Fences:
         step = 2 ** np.floor(np.log2(np.where(high > low, high - low, 1) / 4))
         return cls(np.floor(low / step) * step, np.ceil(high / step) * step)
 
-    def find(self, values: sparse.csr_array) -> Ints:
-        """Return the positions in `values.data` that hold a wild value."""
+    def beyond(self, values: sparse.csr_array, widths: float) -> Ints:
+        """Return the positions in `values.data` that lie this many widths outside the range."""
         if not (fenced := self.high > self.low).any():
             return np.empty(0, np.int64)
-        reach = np.where(fenced, (_WIDTHS + 0.5) * (self.high - self.low), np.inf)
+        reach = np.where(fenced, (widths + 0.5) * (self.high - self.low), np.inf)
         away = values.data - ((self.low + self.high) / 2).take(values.indices)
-        return np.flatnonzero(abs(away) > reach.take(values.indices))
+        far = np.flatnonzero(abs(away) > reach.take(values.indices))
+        return far[values.data[far] != 0]
+
+    def drawn_in(self, values: sparse.csr_array) -> sparse.csr_array:
+        """Return the values with their far tails on a logarithmic scale.
+
+        A slip such as 1400 for 140 then cannot drown a feature. The order of the values is kept,
+        as the tail of a test such as troponin is its signal.
+        """
+        if not len(far := self.beyond(values, _REACH)):
+            return values
+        values = values.copy()
+        low, high = (ends[values.indices[far]] for ends in (self.low, self.high))
+        width = high - low
+        edge = values.data[far].clip(low - _REACH * width, high + _REACH * width)
+        excess = (values.data[far] - edge) / (_BEND * width)
+        values.data[far] = edge + _BEND * width * np.copysign(np.log1p(abs(excess)), excess)
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,8 +163,8 @@ class Features:
         `sample` is `cleaned`. With `flatten`, features that are often 0 bend at their typical other
         value: that a code occurs at all says more than how often.
         """
-        fenced = replace(self, fences=Fences.of(sample), measured=measurements(sample))
-        values, count = fenced._tamed(sample.values), len(self.names)
+        fences = Fences.of(sample)
+        values, count = fences.drawn_in(sample.values), len(self.names)
         missing = np.isnan(values.data)
         known = values.shape[0] - np.bincount(values.indices[missing], minlength=count)
         stored = ~missing & (values.data != 0)
@@ -155,22 +174,13 @@ class Features:
         fills = np.bincount(columns, data, count) / np.maximum(known, 1)
         typical = np.exp(np.bincount(columns, np.log(abs(data)), count) / np.maximum(occurs, 1))
         knees = np.where(flatten & (occurs < SPARSE * known), typical, 0)
-        return replace(fenced, fills=fills, knees=knees)
+        return replace(self, fills=fills, knees=knees, fences=fences, measured=measurements(sample))
 
     def wild_in(self, *cleaned: Periods) -> tuple[str, ...]:
         """Return the features in which any of these periods have a wild value."""
         assert self.fences
-        columns = [each.values.indices[self.fences.find(each.values)] for each in cleaned]
+        columns = [each.values.indices[self.fences.beyond(each.values, _WILD)] for each in cleaned]
         return tuple(self.names[at] for at in np.unique(np.concatenate(columns)))
-
-    def _tamed(self, values: sparse.csr_array) -> sparse.csr_array:
-        """Return the values with the wild ones at the edge of their usual range."""
-        if not (self.fences and len(wild := self.fences.find(values))):
-            return values
-        values, columns = values.copy(), values.indices[wild]
-        ends = self.fences.low[columns], self.fences.high[columns]
-        values.data[wild] = values.data[wild].clip(*ends)
-        return values
 
     @cached_property
     def results(self) -> Bools:
@@ -269,7 +279,7 @@ class Features:
         If any feature has a knee, the columns are all features flattened and then all as they are.
         The values of events are taken about their mean, so that the columns stay sparse.
         """
-        values = recorded = self._tamed(periods.values)
+        values = recorded = self.fences.drawn_in(periods.values) if self.fences else periods.values
         missing = np.flatnonzero(np.isnan(values.data))
         if len(missing) or self.rules.values or not values.data.all():
             values = values.copy()

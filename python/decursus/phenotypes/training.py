@@ -145,7 +145,7 @@ class Training:
     patients: int
     """The cohort's size, of which the periods may be a sample."""
     wild: tuple[str, ...]
-    """The features in which values were held within their fences."""
+    """The features that have values very far outside their usual range."""
 
     @classmethod
     def gather(
