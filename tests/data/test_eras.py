@@ -188,3 +188,26 @@ def test_the_command_tells_of_blanks_that_change_the_lines(command, tmp_path):
 def test_a_line_from_the_start_of_the_window_starts_at_a_plain_zero():
     lines = cohort_of("A0:100").around("A", before=0.0, eras=30).lines()
     assert str(lines["start"][0]) == "0.0"
+
+
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_lines_do_not_reach_past_the_end_of_the_extract(partitioned, tmp_path):
+    # Everybody collects 30 days' supply from their start until the extract is taken, on day 600.
+    fills = [(id, day) for id in range(12) for day in range(50 * id, 601, 25)]
+    table = pd.DataFrame(fills, columns=["id", "time"]).assign(event="A", supply=30)
+    table["time"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(table["time"], "D")
+    (tmp_path / "in").mkdir()
+    for number, rows in table.groupby(table["id"] // 6):
+        rows.to_parquet(tmp_path / f"in/{number}.parquet")
+    run = dc.cluster_partitions(
+        tmp_path / "in",
+        tmp_path / "out",
+        dc.PathwayClustering(1),
+        cohort={"index": "A", "after": 365, "eras": 30},
+        partitioned=partitioned,
+        duration="supply",
+    )
+    lines = pd.read_csv(tmp_path / "out/lines.csv")
+    assert set(lines["ending"]) == {"ongoing"}
+    assert lines["end"].tolist() == [min(365, 601 - 50 * id) for id in range(12)]
+    assert run.census.attrition["step"].str.contains("up to 2021-08-23").any()

@@ -3,18 +3,18 @@
 import math
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import compress
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from decursus._arrays import Ints
-from decursus._privacy import is_small
+from decursus._privacy import SMALLEST_SHOWN, is_small
 from decursus._wording import listed
 from decursus.data import clock
 from decursus.data.code_matching import (
@@ -37,6 +37,9 @@ from decursus.data.history import DEATHS, Rule, StepCount
 from decursus.data.ids import match_ids
 from decursus.data.timelines import AnyEvents, Timelines, patients_per_type
 from decursus.errors import InputError
+
+# After these steps, the last date is no longer that of the source.
+_NARROWING = ("align", "window", "eras")
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,24 @@ class CohortDefinition:
         dates = self.index if isinstance(self.index, pd.Series | Mapping) else None
         covariates = self.covariates if self.where else None
         return checked_tables(vars(self) | {"index_dates": dates, "covariates": covariates})
+
+    @property
+    def lacks_an_end(self) -> bool:
+        """Whether it makes lines of treatment, and does not say when observation ended."""
+        ends = self.study_end, self.observed, self.follow_up
+        return self.eras is not None and all(each is None for each in ends)
+
+    def ending_with(self, extents: Iterable["Extent"]) -> Self:
+        """Return the definition whose study ends on the last date of these parts of a source.
+
+        Otherwise a treatment that the extract cuts short would seem to stop, and one that has no
+        end would go on into the future.
+        """
+        patients, dates = zip(*extents, strict=True)
+        known = [date for date in dates if date is not None]
+        if not known or sum(patients) < SMALLEST_SHOWN:
+            return self
+        return replace(self, study_end=max(known))
 
     def rules(self, events: Timelines) -> list[Rule]:
         """Return the rules, checked against the types of these events.
@@ -239,8 +260,32 @@ class CohortDefinition:
         return rules
 
 
+class Extent(NamedTuple):
+    """The size of a source or a part of it, and its last date in ISO form."""
+
+    patients: int
+    last_date: str | None
+    """None where the times are no dates, or where the source says when it observed people."""
+
+    @classmethod
+    def of(cls, events: Timelines) -> Self:
+        """Measure events that have no index or window yet."""
+        recorded = events.observed is not None and events.observed.recorded
+        if recorded or events.history.has(*_NARROWING) or not (events.dated and len(events.codes)):
+            return cls(len(events), None)
+        times = events.times
+        # A days' supply reaches into the future, but a recorded end has happened.
+        if events.ends is not None and not events.reading.get("duration"):
+            times = np.where(np.isfinite(events.ends), events.ends, times)
+        some = np.flatnonzero(events.lengths)
+        lasts = events.to_dates(some, np.maximum.reduceat(times, events.offsets[some]))
+        return cls(len(events), str(lasts.max().astype("datetime64[D]")))
+
+
 def build_cohort(events: AnyEvents, definition: CohortDefinition) -> AnyEvents:
     """Return the cohort that a definition gives. One with nobody in it is refused."""
+    if definition.lacks_an_end:
+        definition = definition.ending_with([Extent.of(events)])
     for name, table in definition.tables.items():
         require_ids(events, name, table)
     if rules := definition.rules(events):

@@ -115,6 +115,7 @@ class Events(Timelines):
                 As for the methods of those names.
             eras, min_overlap : float
                 As for `eras`, whose `gap` is the first. With an index, `before` is 0 by default.
+                Unless the end of observation is known, the study ends on the data's last date.
             treatments : str or list of str
                 With `eras`, the types that are treatments though no row of theirs has an end.
             complete_only : bool

@@ -19,6 +19,7 @@ from decursus.data.clock import DATE, DAY
 from decursus.data.code_matching import are_named, require_match, spelt_out
 from decursus.data.cohort import (
     CohortDefinition,
+    Extent,
     rare_rule,
     require_ids,
     require_patients,
@@ -165,6 +166,9 @@ def gather_cohort(
     if isinstance(source, Whole):
         prepare = partial(_followed, outcome, partial(Events.around, **steps))
         return gather_events(source, prepare, quota, None, tables)
+    if definition.lacks_an_end and source.settled.dated:
+        measure = partial(_extent, _EventReader(source.settled, ()))
+        definition = definition.ending_with(source.run(measure, source.partitions, "Dating"))
     prepare = partial(_by_rules, definition.rules(_stand_in(source)), definition.tables)
     found = gather_events(source, partial(_followed, outcome, prepare), quota, divide, tables)
     assert found.counts is not None
@@ -287,6 +291,10 @@ def _stand_in(scan: Scan) -> Events:
     times = np.zeros(len(codes), DATE if scan.settled.dated else np.float64)
     events = Events.from_rows(pd.Index([scan.first_id]), 0 * codes, codes, times, scan.types)
     return replace(events, history=History(scan.settled.recorded))
+
+
+def _extent(reader: _EventReader, partition: Partition) -> Extent:
+    return Extent.of(reader.raw(partition))
 
 
 def _by_rules(rules: Sequence[Rule], tables: Mapping[str, Any], events: Events) -> Events:
