@@ -41,3 +41,10 @@ def and_list(names: Iterable[str]) -> str:
     """Return names as in "a, b and c"."""
     *first, last = [*names] or [""]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def level_name(level: object) -> str:
+    """Return a value as text: yes or no for a flag, and a whole number without its point."""
+    if isinstance(level, bool | np.bool_):
+        return "yes" if level else "no"
+    return f"{level:.15g}" if isinstance(level, float) else str(level)

@@ -8,7 +8,7 @@ from decursus.phenotypes.metrics import auc
 from decursus.phenotypes.samgep import SAMGEP
 from decursus.workflows import phenotype
 
-OPTIONAL = {"weights.csv", "group_curves.csv", "draws.csv"}
+OPTIONAL = {"weights.csv", "group_curves.csv", "draws.csv", "attrition.csv", "figures/*.svg"}
 SMALL = {"n_labelled": 40, "n_features": 12, "mean_periods": 10}
 
 
@@ -28,8 +28,9 @@ def test_table_gives_the_librarys_predictions(command, tmp_path, monkeypatch):
     assert (done.status, done.err) == (0, "")
     assert "100 patients (40 labelled)" in done.out
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted(
-        set(phenotype.RESULTS) - OPTIONAL | {"decursus-manifest.json"}
+        set(phenotype.RESULTS) - OPTIONAL | {"decursus-manifest.json", "figures"}
     )
+    assert (tmp_path / "out/figures/curves.svg").read_text().count("Cumulative incidence")
     same = read_periods("periods.csv", "ID", "T", "Y", utilization="H", ignore="junk")
     model = SAMGEP("paper", embeddings=embeddings, random_state=3).fit(same)
     found = pd.read_csv("out/predictions.csv", dtype={"id": str})

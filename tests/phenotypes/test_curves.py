@@ -92,6 +92,14 @@ def test_prevalent_cases_are_told_apart_and_the_model_remembers_their_share(tmp_
     assert_allclose(patients["onset"][reviewed.index].astype(float), reviewed)
     assert_allclose(patients["prevalent"][reviewed.index], reviewed < 0)
     assert model.patients(periods, use_labels=False)["onset"].min() == 0
+    events = model.events(periods).astype({"id": int}).set_index("id")
+    assert set(events["event"][reviewed.index]) == {"onset"}
+    unreviewed = events[events.index >= len(labels)]
+    before = unreviewed["event"] == "onset before the record"
+    assert (unreviewed["time"][before] == 0).all()
+    assert before[unreviewed["time"] == 0].mean() > 0.5
+    first = model.corrected_curves(periods, np.arange(1000) % 20).query("period == 0")
+    assert (first["prevalent_at_entry"] <= first["prevalence"] + 1e-12).all()
     model.save(tmp_path / "model.decursus")
     row = dc.load(tmp_path / "model.decursus").curves(periods, use_labels=False).iloc[3]
     assert_allclose(row[["prevalent_at_entry", "cumulative_incidence"]], [0.2, 0.344], atol=0.05)

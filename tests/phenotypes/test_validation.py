@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import binomtest
 
 import decursus as dc
+from decursus.phenotypes.charts import Charts, first_rows, withheld_in
 from decursus.phenotypes.metrics import auc_gain
-from decursus.phenotypes.validation import Charts, first_rows
 
 
 @pytest.fixture(scope="module")
@@ -42,16 +42,16 @@ def test_measures_over_patients_by_hand():
     id, period = np.divmod(np.arange(len(true)), 6)
     periods = dc.read_periods({"id": id, "period": period, "label": 1 * (period >= true), "x": id})
     charts, onsets = Charts.of(periods, True), first_rows(period >= found, periods.offsets)
-    table = charts.score(onsets, np.ones(len(pairs)))
+    table = charts.agreement(onsets, np.ones(len(pairs))).measures()
     assert table["estimate"].tolist() == pytest.approx(
         [6 / 7, 5 / 6, 6 / 7, 5 / 6, 6 / 7, 6 / 5, 3 / 5, 1 / 5]
     )
     wilson = binomtest(6, 7).proportion_ci(method="wilson")
     assert table.loc["sensitivity", ["low", "high"]].tolist() == pytest.approx(wilson)
     weights = np.where(np.arange(len(pairs)) == 6, 6.0, 1)
-    assert charts.score(onsets, weights)["estimate"]["sensitivity"] == pytest.approx(0.5)
+    assert charts.agreement(onsets, weights).measures()["estimate"]["sensitivity"] == 0.5
     weights[1] = 0
-    assert np.isnan(charts.score(onsets, weights)["estimate"]["onset_error"])
+    assert np.isnan(charts.agreement(onsets, weights).onset_error[0])
 
 
 def test_what_may_be_shared_is_the_same_for_one_to_four_errors():
@@ -61,12 +61,42 @@ def test_what_may_be_shared_is_the_same_for_one_to_four_errors():
     charts, shown = Charts.of(periods, True), []
     for missed, alarms in (2, 4), (3, 1), (4, 2):
         onsets = first_rows((id >= missed) & (id < 21 + alarms) & (period > 1), periods.offsets)
-        worst, exact, best = (charts.score(onsets, weights, lean) for lean in (-1, 0, 1))
+        found = charts.agreement(onsets, weights)
+        worst, exact, best = (
+            x.measures() for x in (found.bounded(False), found, found.bounded(True))
+        )
         assert exact["estimate"].between(worst["estimate"], best["estimate"] + 1e-12).all()
         shown.append(pd.concat([worst, best]))
     assert shown[0]["estimate"]["sensitivity"].tolist() == pytest.approx([17 / 21, 20 / 21])
     for other in shown[1:]:
         pd.testing.assert_frame_equal(other, shown[0])
+
+
+@pytest.mark.parametrize(
+    ("missed", "shown"),
+    [
+        ((5, 6, 0), [True, True, True]),
+        ((2, 6, 7), [False, False, True]),
+        ((0, 6, 2), [False, False, False]),
+        ((3, 3, 8), [False, False, True]),
+    ],
+)
+def test_no_group_gives_a_small_count_away_by_subtraction(missed, shown):
+    sizes = [20, 21, 22]
+    group, rank = np.repeat(range(3), sizes), np.concatenate([np.arange(n) for n in sizes])
+    periods = dc.read_periods({"id": range(63), "period": 0, "label": 1, "x": rank})
+    onsets = first_rows(rank >= np.take(missed, group), periods.offsets)
+    groups = [Charts.of(periods, True).agreement(onsets, 1.0 * (group == at)) for at in range(3)]
+    found = [each.measures()["estimate"]["sensitivity"] for each in withheld_in(groups)]
+    assert np.isfinite(found).tolist() == shown
+
+
+def test_groups_leave_the_whole_cohorts_table_as_it_is(fitted):
+    model, periods, _ = fitted
+    plain = model.validate(periods).shareable
+    grouped = model.validate(periods, by=pd.Series(periods.ids % 2.0, periods.ids, name="male"))
+    pd.testing.assert_frame_equal(grouped.shareable[: len(plain)], plain)
+    assert list(grouped.table["group"].unique()) == ["all", "male = 0", "male = 1"]
 
 
 def test_the_verdict_names_a_method_that_does_as_well(fitted):
@@ -82,7 +112,7 @@ def test_the_verdict_names_a_method_that_does_as_well(fitted):
 def test_a_chart_is_compared_only_as_far_as_it_was_reviewed():
     table = {"id": np.arange(20) // 4, "period": np.arange(20) % 4, "x": range(20)}
     periods = dc.read_periods(table).with_labels([-1, 0, -1, -1] * 5)
-    scores = Charts.of(periods, True).score(periods.offsets[:-1] + 2, np.ones(5))
+    scores = Charts.of(periods, True).agreement(periods.offsets[:-1] + 2, np.ones(5)).measures()
     assert scores["estimate"]["specificity"] == 1
 
 

@@ -111,6 +111,9 @@ def _with_intervals(sums: pd.DataFrame, reviewed: _LabelledTerms, onset: bool) -
     plain = life.counts(totals)
     counts = plain + enough * life.counts(errors)
     counts[1] = np.maximum(counts[1], plain[1] / 4)
+    # The prevalent are among those ill in their first period, but each count has its own error.
+    ill, ill_error = (each[TERMS.index("entered_ill")].cumsum() for each in (totals, errors))
+    counts[0, 3] = np.minimum(counts[0, 3], ill + enough[3] * ill_error)
     estimates = curves_of(rates_of(counts))
     for curve in 1, 2:
         estimates[curve] = _rising(

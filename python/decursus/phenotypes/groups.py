@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from decursus._arrays import Ints
+from decursus._wording import level_name
 from decursus.data.ids import line_up, match_ids
 from decursus.errors import InputError
 
@@ -50,7 +51,7 @@ class Groups:
 
     def label(self, code: int) -> str:
         """Return the variable and one of its values, such as "sex = f"."""
-        return f"{self.variable} = {self.names[code]}"
+        return f"{self.variable} = {level_name(self.names[code])}"
 
     def of_patients(self, ids: "pd.Index[Any]") -> Ints:
         """Return the position in `names` of each patient's group."""

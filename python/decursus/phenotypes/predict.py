@@ -145,6 +145,14 @@ _SUMMARIES: dict[str, Callable[[Panel, MixturePosterior], Any]] = {
 }
 
 
+def undated(patients: pd.DataFrame) -> Bools:
+    """Return the cases in `SAMGEP.patients` who probably predate their record, at no known time."""
+    if "prevalent" not in patients:
+        return np.zeros(len(patients), dtype=bool)
+    at_entry = (patients["onset"] == patients["first_period"]).to_numpy(bool, na_value=False)
+    return at_entry & (patients["prevalent"] > patients["probability"] / 2).to_numpy()
+
+
 def dated_events(
     periods: Periods,
     patients: pd.DataFrame,
@@ -162,12 +170,10 @@ def dated_events(
     positions, numbers = np.append(cases, whose[again]), np.append(onsets[cases], starts[again])
     order = np.lexsort((numbers, positions))
     ids = periods.ids[positions[order]]
+    firsts = np.where(undated(patients)[cases], f"{names[0]} before the record", names[0])
+    events = np.append(firsts, np.repeat(names[1], again.sum()))[order]
     return pd.DataFrame(
-        {
-            "id": ids,
-            "time": periods.start_times(ids, numbers[order]),
-            "event": np.repeat(names, [len(cases), again.sum()])[order],
-        }
+        {"id": ids, "time": periods.start_times(ids, numbers[order]), "event": events}
     )
 
 

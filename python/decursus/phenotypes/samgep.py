@@ -116,8 +116,8 @@ class SAMGEP(Estimator):
         The labelled patients' cross-validated predictions, with `label`, `fold` and `time_alone`.
         Like `accuracy_`, it is None with `cv=0`.
     feature_importance_ : pandas.DataFrame
-        By `feature`, its `weight` and its `importance`: the weight times the feature's standard
-        deviation. The largest in size come first.
+        By `feature`, its `weight` in the linear score and its `importance`: how far one standard
+        deviation of it moves the whole score, curves included. The largest in size come first.
     sampling_ : Sampling
         The `weights` that were used, and the `differences` of the labelled patients.
     onset_, penalty_, r_, alpha_
@@ -270,7 +270,8 @@ class SAMGEP(Estimator):
         pandas.DataFrame
             `id`, and the `probability` of ever having it. Where that is a half or more, `onset` is
             the median first period, and `onset_low` to `onset_high` a 90% interval. Then come
-            `expected_episodes`, `expected_periods` with it, `first_period` and `last_period`.
+            `expected_episodes`, `expected_periods` with it, `first_period` and `last_period`. A
+            lasting condition may have `prevalent`, the probability that it predates the record.
 
         Examples
         --------
@@ -433,7 +434,8 @@ class SAMGEP(Estimator):
         """Return the predicted onsets and relapses as dated events.
 
         A patient who more likely than not had the condition gets the onset of `patients`, and a
-        relapse for each later one of `episodes`.
+        relapse for each later one of `episodes`. One who probably had a lasting condition before
+        their first period gets an "onset before the record" there instead, unless a chart dates it.
 
         Parameters
         ----------
@@ -768,7 +770,7 @@ def fit_sample(
     if training.wild:
         warnings.warn(
             f"A few values of {listed(training.wild, quoted=True)} lie far outside the rest. "
-            "Such values are taken as the edge of the usual range. If they stand for missing "
+            "They count as very high or very low results. If they are slips or stand for missing "
             "values, leave them blank.",
             stacklevel=3,
         )

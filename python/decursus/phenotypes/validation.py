@@ -3,7 +3,7 @@
 Time alone is the baseline: the same chains without features.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,14 +11,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtri, stdtrit
 
-from decursus._arrays import Bools, Floats, Ints, offsets_of, owners, take_runs
-from decursus._privacy import SMALLEST_SHOWN, is_small
+from decursus._arrays import Floats, Ints, offsets_of, take_runs
 from decursus.data.ids import id_hashes, match_ids
 from decursus.data.labels import Labels, apply_labels
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
+from decursus.phenotypes.charts import Agreement, Charts, first_rows, withheld_in
 from decursus.phenotypes.crf import CRF
 from decursus.phenotypes.groups import Groups
 from decursus.phenotypes.inference import MixturePosterior
@@ -28,8 +27,6 @@ from decursus.phenotypes.model import PhenotypeModel
 from decursus.phenotypes.predict import OUTPUTS, prediction_frame
 from decursus.phenotypes.weighting import Sampling
 
-_UPPER = 0.975
-_BLANK = (np.nan, np.nan, np.nan)
 MODEL, COMPARED, EVERYBODY = "model", "compared algorithm", "all"
 _RULES = ("first anchor code", "two anchor codes")
 
@@ -73,125 +70,6 @@ def labelled_frame(periods: Periods, outputs: Floats) -> pd.DataFrame:
     frame["label"] = pd.arrays.IntegerArray(periods.labels.copy(), periods.labels < 0)
     frame["time_alone"], frame["time_alone_cumulative"] = outputs[-2:]
     return frame
-
-
-def first_rows(flags: Bools, offsets: Ints) -> Ints:
-    """Return each patient's first flagged row, or the number of rows if there is none."""
-    return np.minimum.reduceat(np.where(flags, np.arange(len(flags)), len(flags)), offsets[:-1])
-
-
-@dataclass(frozen=True, eq=False)
-class Charts:
-    """What the labels say of each patient. Rows are those of the periods."""
-
-    periods: Periods
-    horizon: Ints
-    """The last row that the review speaks of."""
-    onset: Ints
-    """The first row with the condition. It lies past the horizon for a patient who has none."""
-    complete: Bools
-    """Whether the labels settle if the patient had the condition by the horizon."""
-    incident: Bools
-    """Whether it began in a known period after the first."""
-
-    @classmethod
-    def of(cls, periods: Periods, lasting: bool) -> Self:
-        """Read the labels of these patients, who all have some."""
-        offsets, labels = periods.offsets, periods.labels
-        rows, known = np.arange(len(labels)), labels != UNLABELLED
-        horizon = np.maximum.reduceat(rows * known, offsets[:-1])
-        onset = first_rows(labels == 1, offsets)
-        case = onset <= horizon
-        complete = lasting | (first_rows(~known, offsets) > horizon)
-        incident = complete & case & (onset > offsets[:-1]) & (labels[onset - 1] == 0)
-        horizon = np.where(lasting & case, offsets[1:] - 1, horizon)
-        return cls(periods, horizon, onset, complete, incident)
-
-    def predicted_onsets(self, cumulative: Floats) -> Ints:
-        """Return the rows of the onsets that `SAMGEP.patients` would give, up to the horizon."""
-        ever = cumulative[self.horizon][owners(self.periods.offsets)]
-        return first_rows((ever >= 0.5) & (cumulative >= ever / 2), self.periods.offsets)
-
-    def score(
-        self, onsets: Ints, weights: Floats, lean: int = 0, coarse: bool = False
-    ) -> pd.DataFrame:
-        """Return `estimate`, `low` and `high` by `metric`, for a method that found these rows.
-
-        Patients of weight 0 are left out. A figure that would rest on under 5 patients is NaN.
-        With a `lean` of -1 or 1, the figures are the worst or the best that a count of 1 to 4
-        could give, whichever it is. If they are `coarse`, every count is taken in bands of five.
-        """
-        weights = weights * self.complete
-        case, found = self.onset <= self.horizon, onsets <= self.horizon
-        dated = weights * (self.incident & found)
-        numbers = self.periods.periods
-        error = numbers.take(onsets, mode="clip") - numbers.take(self.onset, mode="clip")
-        hits, misses = _split(found, weights * case, lean, coarse)
-        cleared, alarms = _split(~found, weights * ~case, lean, coarse)
-        # The number who were dated could give that of the hits away.
-        coarse |= _any_small(weights * case, found)
-        late, early = _split(onsets > self.periods.offsets[:-1], dated, lean, coarse, False)
-        rows = {
-            "sensitivity": _share(hits, misses),
-            "specificity": _share(cleared, alarms),
-            "ppv": _share(hits, alarms),
-            "npv": _share(cleared, misses),
-            "patient_f1": tuple(2 * each / (1 + each) for each in _share(hits, misses + alarms)),
-            "onset_error": _mean_size(abs(error), dated),
-            "onset_within_one": _share(*_split(abs(error) <= 1, dated, lean, coarse, False)),
-            "onset_at_start": _share(early, late),
-        }
-        table = pd.DataFrame(rows.values(), list(rows), ["estimate", "low", "high"])
-        if lean and _any_small(weights, case):
-            table[:] = np.nan
-        return table.rename_axis("metric")
-
-
-def _any_small(weights: Floats, flags: Bools) -> bool:
-    return bool(is_small([np.count_nonzero(weights * each) for each in (flags, ~flags)]).any())
-
-
-def _split(
-    right: Bools, weights: Floats, lean: int, coarse: bool, total_is_known: bool = True
-) -> Floats:
-    """Return the count, weight and squared weight of the right and of the wrong, shape (2, 3)."""
-    sums = np.array([right, ~right]) @ np.column_stack([weights > 0, weights, weights**2])
-    counts = sums[:, 0]
-    if not (lean and counts.sum() >= SMALLEST_SHOWN and (coarse or is_small(counts).any())):
-        return sums
-    # The bands are 1 to 4, 5 to 9 and so on. The right go to one end, and the wrong to the other.
-    stated = counts // SMALLEST_SHOWN * SMALLEST_SHOWN
-    stated = np.maximum(stated + (SMALLEST_SHOWN - 1) * np.array([lean > 0, lean < 0]), 1)
-    if total_is_known:
-        fewer = int(counts[1] < max(counts[0], SMALLEST_SHOWN))
-        stated[fewer] = min(stated[fewer], counts.sum() - 1) * (counts[fewer] > 0)
-        stated[1 - fewer] = counts.sum() - stated[fewer]
-    return sums * (stated / counts.clip(1))[:, None]
-
-
-def _share(some: Floats, others: Floats) -> tuple[float, ...]:
-    """Return a weighted share of two parts from `_split`, and Wilson's interval."""
-    count, weight, squares = some + others
-    if round(count) < SMALLEST_SHOWN:
-        return _BLANK
-    share, pull = some[1] / weight, ndtri(_UPPER) ** 2 * squares / weight**2
-    margin = np.sqrt(max(pull * share * (1 - share), 0) + pull**2 / 4)
-    ends = (share + pull / 2 + np.array([-margin, margin])) / (1 + pull)
-    return tuple(np.clip([share, *ends], 0, 1))
-
-
-def _mean_size(errors: Ints, weights: Floats) -> tuple[float, ...]:
-    """Return a weighted mean of errors and its interval, on the log scale as they are skewed."""
-    if np.count_nonzero(weights) < SMALLEST_SHOWN:
-        return _BLANK
-    mean, size = np.average(errors, weights=weights), weights.sum() ** 2 / (weights**2).sum()
-    if not mean:
-        # The rule of three, on a rounded number that gives no count away.
-        return 0, 0, 3 / max(round(size) // SMALLEST_SHOWN * SMALLEST_SHOWN, 1)
-    freedom = max(size - 1, 1)
-    spread = np.sqrt(np.average((errors - mean) ** 2, weights=weights) / freedom)
-    factor = np.exp(stdtrit(freedom, _UPPER) * spread / mean)
-    return mean, mean / factor, mean * factor
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -303,15 +181,17 @@ class Validation:
     @cached_property
     def table(self) -> pd.DataFrame:
         """The measures over patients for the model and each rule, in everybody and each group."""
-        return self._table(0)
+        return self._table(lambda whole, groups: [whole, *groups])
 
     @cached_property
     def shareable(self) -> pd.DataFrame:
         """The `table` for a report, from which no count of 1 to 4 patients can be worked out.
 
-        An estimate lies between `least` and `most`, which differ where it would give one away.
+        Everybody's estimate lies between `least` and `most`, which differ where it would give such
+        a count away. A group's is then blank.
         """
-        worst, best = (self._table(lean) for lean in (-1, 1))
+        worst = self._table(lambda whole, groups: [whole.bounded(False), *withheld_in(groups)])
+        best = self._table(lambda whole, groups: [whole.bounded(True), *withheld_in(groups)])
         return worst.drop(columns="estimate").assign(
             least=np.minimum(worst["estimate"], best["estimate"]),
             most=np.maximum(worst["estimate"], best["estimate"]),
@@ -319,20 +199,24 @@ class Validation:
             high=np.maximum(worst["high"], best["high"]),
         )
 
-    def _table(self, lean: int) -> pd.DataFrame:
+    def _table(
+        self, shown: Callable[[Agreement, list[Agreement]], list[Agreement]]
+    ) -> pd.DataFrame:
+        """Return the measures of what `shown` makes of everybody's agreement and the groups'."""
         members = {EVERYBODY: np.ones(len(self.periods), bool)}
         if (groups := self.groups) is not None:
             codes = groups.of_patients(self.periods.ids)
             members |= {groups.label(code): codes == code for code in np.unique(codes)}
-        # One group's count could be had from the others' by subtraction.
-        charts = Charts.of(self.periods, self.onset)
-        methods, coarse = dict(self._methods()), groups is not None
-        scores = {
-            (group, method): charts.score(onsets, self.weights * within, lean, coarse)
-            for group, within in members.items()
-            for method, onsets in methods.items()
+        charts, found = Charts.of(self.periods, self.onset), {}
+        for method, onsets in self._methods():
+            whole, *parts = (charts.agreement(onsets, self.weights * m) for m in members.values())
+            found[method] = shown(whole, parts)
+        tables = {
+            (group, method): agreements[at].measures()
+            for at, group in enumerate(members)
+            for method, agreements in found.items()
         }
-        return pd.concat(scores, names=["group", "method"]).reset_index()
+        return pd.concat(tables, names=["group", "method"]).reset_index()
 
     def _measures(self, probability: Floats, cumulative: str, replicates: int) -> pd.DataFrame:
         settings: dict[str, Any] = {"weights": self.weights, "onset": self.onset}

@@ -192,7 +192,7 @@ def _outcomes(digest: Digest, whole: Survival) -> Iterator[dict[str, Any]]:
         if ax.axison:
             add_numbers_at_risk(ax, whole, followed)
         yield {
-            "name": each.outcome,
+            "name": each.title,
             "image": sheet.image(),
             "log_rank": p_value(each.p_value),
             "hazards": hazard_text(digest, each),

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_curve
 
 from decursus._arrays import owners
 from decursus._privacy import SMALLEST_SHOWN, coarse_points, is_small
+from decursus._wording import level_name
 from decursus.data.periods import Periods
 from decursus.errors import InputError
 from decursus.phenotypes import metrics
@@ -37,7 +38,7 @@ def by_group(curves: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
         return [("", curves)]
     variable = f"{curves.attrs['by']} = " if "by" in curves.attrs else ""
     groups = curves.groupby("group", observed=True)
-    return [(f"{variable}{group}", rows) for group, rows in groups]
+    return [(f"{variable}{level_name(group)}", rows) for group, rows in groups]
 
 
 def curve(ax: "Axes", curves: pd.DataFrame, name: str) -> "Axes":

@@ -117,8 +117,9 @@ def patient_tables(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
         columns = {"All patients" if group == EVERYBODY else group: list(BY_PATIENT.values())}
         for method, own in rows.set_index("metric").groupby("method", sort=False):
             columns[str(method).capitalize()] = [with_interval(m, own.loc[m]) for m in BY_PATIENT]
-        if rows["low"].notna().any():
-            yield pd.DataFrame(columns)
+        known = rows.groupby("metric")["low"].count()[list(BY_PATIENT)].to_numpy() > 0
+        if known.any():
+            yield pd.DataFrame(columns)[known | (group == EVERYBODY)]
 
 
 def drift_rows(drift: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """The report of a phenotype model."""
 
+from typing import Any
+
 import pandas as pd
 
 from decursus._privacy import SMALLEST_SHOWN, Tally, attrition_table, is_small, percent
@@ -13,7 +15,7 @@ from decursus.phenotypes.training import too_few
 from decursus.phenotypes.validation import Validation, beats_time_alone
 from decursus.report import phenotype_plots as plots
 from decursus.report import phenotype_text as text
-from decursus.report.page import Page, Sheet, house_style, render
+from decursus.report.page import Page, Sheet, house_style, render, svg_of
 
 _FEATURES = 15
 
@@ -49,7 +51,7 @@ def phenotype_report(
     -------
     Page
         The HTML, as a string that a notebook shows as a page. It holds no id, and no count of 1
-        to 4 patients.
+        to 4 patients. Its `figures` hold the text of each figure as an SVG file.
 
     Examples
     --------
@@ -69,7 +71,7 @@ def phenotype_report(
         notes.append(NO_END)
     curves = None if curves is None or curves.empty else curves
     with house_style():
-        images = {
+        images: dict[str, Any] = {
             "curves": curves is not None and _curves(curves, periods, model.onset_),
             "accuracy": validation and not too_few(validation.periods) and _accuracy(validation),
             "importance": can_be_saved(model) and _importance(model, periods),
@@ -84,7 +86,7 @@ def phenotype_report(
         "Not labelled": Tally.of(parts[2]),
         "Features": f"{len(model.model_.features.names):,}",
     }
-    return render(
+    page = render(
         "phenotypes.html",
         headline=list(text.headline(model, validation)),
         useful=accuracy is not None and beats_time_alone(accuracy),
@@ -109,6 +111,8 @@ def phenotype_report(
         drift=None if drift is None else text.drift_rows(drift),
         methods=" ".join(text.methods(model, validation, curves)),
     )
+    page.figures = {name: svg_of(image) for name, image in images.items() if image}
+    return page
 
 
 def _prevalent(curves: pd.DataFrame) -> str:

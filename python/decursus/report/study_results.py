@@ -151,7 +151,7 @@ def outcome_counts_text(digest: Digest, survival: Survival) -> pd.DataFrame:
         for cluster in digest.sizes
         for counts in [_outcome_counts(survival, cluster)]
     ]
-    outcomes = [f"Outcome: {each.outcome}" for each in (survival, *survival.competing)]
+    outcomes = [f"Outcome: {each.title}" for each in (survival, *survival.competing)]
     outcomes = outcomes if survival.competing else ["Had the outcome"]
     return pd.DataFrame(
         rows, columns=["Cluster", "Not followed past the landmark", *outcomes, "Censored"]
@@ -291,10 +291,12 @@ def outcome_curves(
     unit = (found.time_unit or "time").capitalize()
     ax.set(xlabel=label(f"{unit} from the landmark at {found.landmark:g}", 60), xlim=(0, None))
     if rising:
-        ax.set(ylabel=f"Incidence of outcome: {label(found.outcome, 16)} (%)", ylim=(0, None))
+        ax.set(ylabel=f"Incidence of {label(found.title, 24)} (%)", ylim=(0, None))
     else:
         ax.set(ylabel="Free of the outcome (%)", ylim=(0, 102))
-    key(ax, marks, names, 44, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(names) // 16)
+    # Cutting a name short could lose the "with" or "without" that tells two clusters apart.
+    lines, columns = 3 if len(names) <= 10 else 1, 1 + len(names) // 16
+    key(ax, marks, names, lines, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
     return ax
 
 

@@ -132,7 +132,7 @@ def key(
     ax: "Axes | Figure",
     marks: Sequence[Any],
     names: Iterable[object],
-    longest: int = _LONGEST_LABEL,
+    lines: int = 1,
     **placing: Any,
 ) -> None:
     """Add a legend. Names are set afterwards, since Matplotlib treats a leading _ specially."""
@@ -144,7 +144,9 @@ def key(
         } | placing
         legend = ax.legend(marks, [" "] * len(marks), **options)
         for text, name in zip(legend.get_texts(), names, strict=True):
-            text.set_text(label(name, longest))
+            text.set_text(
+                "\n".join(wrapped(name, _LONGEST_LABEL, lines)) if lines > 1 else label(name)
+            )
 
 
 def prepared(ax: "Axes | None", size: tuple[float, float] = (7.5, 3.6)) -> "Axes":

@@ -45,7 +45,13 @@ from decursus.phenotypes.groups import Groups
 from decursus.phenotypes.in_progress import PastOnly
 from decursus.phenotypes.inputs import cut_by_rows
 from decursus.phenotypes.model import PhenotypeModel
-from decursus.phenotypes.predict import Predictions, dated_events, draw_states, draws_by_patient
+from decursus.phenotypes.predict import (
+    Predictions,
+    dated_events,
+    draw_states,
+    draws_by_patient,
+    undated,
+)
 from decursus.phenotypes.review import review
 from decursus.phenotypes.samgep import SAMGEP, can_be_saved, checked_settings, fit_sample
 from decursus.phenotypes.saved import UNSAVED
@@ -56,15 +62,8 @@ from decursus.workflows.run import MODEL, REPORT, Run, working_in
 
 RESULTS = (
     *("predictions.csv", "patients.csv", "predicted_events.csv", "draws.csv", "curves.csv"),
-    *(
-        "group_curves.csv",
-        "weights.csv",
-        "features.csv",
-        "accuracy.csv",
-        "validation.csv",
-        MODEL,
-        REPORT,
-    ),
+    *("group_curves.csv", "weights.csv", "features.csv", "accuracy.csv", "validation.csv"),
+    *("attrition.csv", "figures/*.svg", MODEL, REPORT),
 )
 # Drawn by the fit's own hashes, so that it mostly learns from the same patients as in memory.
 _SAMPLED, _VALUES_SAMPLED, _EVENTS_SAMPLED = 50_000, 6_000_000, 2_000_000
@@ -334,8 +333,8 @@ class Predictor:
             return {"predictions.csv": _in_pieces(found)}, share
         patients = found.patients()
         if periods.origins is not None:
-            patients["origin"] = periods.origins
-            patients["onset_time"] = periods.start_times(patients["id"], patients["onset"])
+            patients["origin"], onsets = periods.origins, patients["onset"].mask(undated(patients))
+            patients["onset_time"] = periods.start_times(patients["id"], onsets)
         episodes = None if onset else found.episodes()
         tables: dict[str, Any] = {
             "predictions.csv": _in_pieces(found),
@@ -370,6 +369,9 @@ def _results(
     weights = model.sampling_.weights[sample.labelled]
     notes = (*sample.notes, *model.sampling_.weighting_in_words())
     shown = next(each for each in (by_group, curves, pd.DataFrame()) if each is not None)
+    page = phenotype_report(
+        model, replace(sample, notes=notes), curves=shown, patients=patients, validation=validation
+    )
     return {
         "curves.csv": curves,
         "group_curves.csv": by_group,
@@ -377,14 +379,10 @@ def _results(
         "features.csv": model.feature_importance_,
         "accuracy.csv": model.accuracy_,
         "validation.csv": validation and validation.table,
+        "attrition.csv": sample.attrition,
+        **{f"figures/{name}.svg": svg for name, svg in page.figures.items()},
         MODEL: to_bytes(model) if can_be_saved(model) else None,
-        REPORT: phenotype_report(
-            model,
-            replace(sample, notes=notes),
-            curves=shown,
-            patients=patients,
-            validation=validation,
-        ),
+        REPORT: page,
     }
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from decursus._arrays import Floats, Ints
 from decursus._privacy import SMALLEST_SHOWN
-from decursus._wording import listed
+from decursus._wording import level_name, listed
 from decursus.data.ids import checked_weights, line_up
 from decursus.data.values import are_placeholders
 from decursus.errors import InputError
@@ -123,13 +123,6 @@ def as_levels(column: "pd.Series[Any]", pooled: bool = True) -> tuple[Ints, list
     recode[kept] = np.arange(len(kept))
     names = [level_name(levels[at]) for at in kept]
     return recode[codes], names + [_POOLED] * (len(kept) < len(levels))
-
-
-def level_name(level: Any) -> str:
-    """Return a value as text: yes or no for a flag, and a whole number without its point."""
-    if isinstance(level, bool | np.bool_):
-        return "yes" if level else "no"
-    return f"{level:.15g}" if isinstance(level, float) else str(level)
 
 
 def level_order(name: str) -> tuple[Any, ...]:

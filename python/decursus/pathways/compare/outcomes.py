@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from decursus._arrays import Floats, Ints
+from decursus._wording import level_name
 from decursus.data.events import Events
 from decursus.data.follow_up import last_observed
 from decursus.errors import InputError
-from decursus.pathways.compare.inputs import level_name, level_order, lined_up
+from decursus.pathways.compare.inputs import level_order, lined_up
 
 _MOST_CAUSES = 10
 _DEATH = "Death"

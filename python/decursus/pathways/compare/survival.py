@@ -19,6 +19,7 @@ from decursus.pathways.compare.inputs import (
     ClusterLabels,
     Covariates,
     coded_labels,
+    keyed,
     lined_up,
     position_of,
     relative_weights,
@@ -64,6 +65,8 @@ class Survival:
         The cluster that the ratios compare with. None if no cluster has an event.
     outcome : str
         The value that was taken for the event.
+    title : str
+        The same for a reader: a bare number comes with its column, as in "cause = 1".
     censoring : tuple of str
         The values that were taken for censoring.
     competing : tuple of Survival
@@ -85,6 +88,7 @@ class Survival:
     at_times: pd.DataFrame
     reference: Any
     outcome: str
+    title: str
     censoring: tuple[str, ...]
     adjusted_for: tuple[str, ...]
     competing: tuple["Survival", ...] = ()
@@ -182,11 +186,13 @@ def survival_by_cluster(
             raise InputError(f"No patient has a value of {blank.idxmax()!r} to adjust for.")
         models["adjusted_"] = complete, design_matrix(terms, complete.sum())[0]
 
+    column = keyed(event).columns[-1] if isinstance(event, pd.DataFrame) else event.name
+
     def count(patients: Bools) -> Ints:
         return np.bincount(clusters[patients], minlength=len(names))
 
     def analysis(cause: int) -> Survival:
-        had = at_risk & (ends.causes == cause)
+        had, value = at_risk & (ends.causes == cause), ends.names[cause - 1]
         other = at_risk & (ends.causes > 0) & ~had
         columns: dict[str, Any] = {
             "patients": np.bincount(clusters),
@@ -221,7 +227,8 @@ def survival_by_cluster(
             bool(np.ptp(weights[weights > 0])),
             _stacked({name: _curve_at(curve, fixed) for name, curve in curves.items()}),
             names[base] if had.any() else None,
-            ends.names[cause - 1],
+            value,
+            f"{column} = {value}" if value.isdigit() and column else value,
             tuple(ends.censoring),
             () if adjust is None else tuple(map(str, adjust.keys())),
         )
