@@ -25,7 +25,7 @@ _SETTINGS = settings(
 
 
 def fuzz(test):
-    """Run `test(draw, ...)` on seed 0, and on the next seeds while there is time."""
+    """Run `test(draw, ...)` on seed 0 or, given time, on seeds that no earlier run has tried."""
 
     def run(**fixtures):
         def example(data):
@@ -33,7 +33,8 @@ def fuzz(test):
                 test(**fixtures, draw=data.draw)
 
         end = time.process_time() + SECONDS
-        for number in count():
+        for number in count(time.time_ns() if SECONDS else 0):
+            print(f"Seed {number}")
             seed(number)(_SETTINGS(given(st.data())(example)))()
             if time.process_time() >= end:
                 break
