@@ -41,6 +41,12 @@ def test_describe(command, events):
     } <= set(lines(command("describe", events, *COLUMNS)))
 
 
+def test_types_that_differ_only_in_case_are_pointed_out(command, events):
+    assert "in case" not in command("describe", events, *COLUMNS).out
+    events.write_text(f"{EVENTS}3;06/03/2021;SURGERY\n")
+    assert "kept apart: 'SURGERY', 'surgery'." in command("describe", events, *COLUMNS).out
+
+
 def test_cohort_options(command, events, tmp_path):
     (tmp_path / "ends.csv").write_text("patient,end\n1,2022-01-01\n2,2021-03-06\n")
     (tmp_path / "groups.csv").write_text("code,group\nC*,cancer\n")

@@ -148,8 +148,9 @@ def test_the_command_takes_names_and_a_unit_and_writes_figures(
 ):
     monkeypatch.chdir(tmp_path)
     dc.Events.from_sequences([WARD] * 9 + [HOME] * 6).to_frame().to_csv("e.csv", index=False)
-    (tmp_path / "names.csv").write_text("cluster,name\n1,Ward\n2,Home\n")
+    (tmp_path / "names.csv").write_text("cluster,name\n1,Ward\n2,Home\n", "utf-16")
     options = [each for name in names for each in ("--names", name)]
+    options += ["--encoding", "names.csv=utf-16"]
     done = command(
         "cluster", "e.csv", "--out", "o", "-k", "2", "--method", "ward", "--unit", "hour", *options
     )

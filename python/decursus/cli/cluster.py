@@ -198,7 +198,7 @@ def cluster(
             model.set_params(n_jobs=n_jobs),
             cohort=options.steps(),
             sample_weight=read_weights(weights, id, **options.format) if weights else None,
-            names=_names(names or []),
+            names=_names(names or [], **options.format),
             unit=unit,
             timelines=timelines,
             partitioned=scale.partitioned,
@@ -225,12 +225,12 @@ def summary(run: "Run[PathwayClustering]") -> Iterator[str]:
     yield from run.description
 
 
-def _names(given: list[str]) -> dict[int, str]:
+def _names(given: list[str], **format: Any) -> dict[int, str]:
     """Return names by cluster, from a file, from N=NAME, or from a list in the clusters' order."""
     from decursus.io.side_tables import read_groups
 
     if len(given) == 1 and os.path.isfile(given[0]):
-        named = read_groups(given[0], "cluster", "name")
+        named = read_groups(given[0], "cluster", "name", **format)
         pairs = [(number, "=", name) for number, name in named.items()]
     elif all(re.match(r"\s*\d+\s*=", each) for each in given):
         pairs = [x.partition("=") for each in given for x in re.split(r",(?=\s*\d+\s*=)", each)]

@@ -56,6 +56,7 @@ def events_of(
 
     pa.default_memory_pool().release_unused()
     codes, types = typed("event", as_types)
+    _point_out_case(table.name, types)
     patients, ids = typed("id", as_ids)
     if table.everyone is not None:
         known, ids = ids, as_ids(table.everyone)[1]
@@ -95,6 +96,17 @@ def events_of(
         counts=(*earlier, StepCount(step, len(ids), len(codes))),
     )
     return replace(events, history=history)
+
+
+def _point_out_case(source: str, types: list[str]) -> None:
+    """Name types such as Insulin and INSULIN. They stay apart, as case matters in Read codes."""
+    spellings = Counter(map(str.lower, types))
+    if len(spellings) < len(types):
+        alike = sorted((name.lower(), name) for name in types if spellings[name.lower()] > 1)
+        names = listed([name for _, name in alike], 6, quoted=True)
+        ledger.remark(
+            source, f"types that differ only in case are kept apart: {names}. --group joins them."
+        )
 
 
 def usage_of(table: Table) -> Usage:
