@@ -44,7 +44,7 @@ def test_both_jobs_and_predict(job, study, command, tmp_path, same_tables):
     for way in ("--in-memory", "--partitioned"):
         fit = command(job, data, *shared, *own, way, "--out", tmp_path / f"fit{way}", "--jobs", 1)
         assert fit.status == 0, fit.err
-        assert "Ids among the covariates that match nobody: 1." in fit.out
+        assert "Ids among the covariates that have no event, and are left out: 1." in fit.out
         model = tmp_path / "fit--in-memory" / "model.decursus"
         new = command("predict", model, data, *shared, way, "--out", tmp_path / f"new{way}")
         assert new.status == 0, new.err

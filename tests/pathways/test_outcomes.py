@@ -180,7 +180,7 @@ def test_the_command_writes_and_reports_it_all(command, tmp_path, monkeypatch):
         *("--covariates", "people.csv", "--survival", "people.csv", "--survival-event", "cause"),
         *("--outcome", "2", "--adjust", "age", "--adjust", "sex", "--reference", "1"),
     )
-    assert "Ids among the covariates that match nobody: 2." in done.out
+    assert "Ids among the covariates that have no event, and are left out: 2." in done.out
     assert "the outcome is 2; censoring is 0; competing is 1" in done.out
     for file, name in (("survival", "competing"), ("competing", "adjusted")):
         ratios = pd.read_csv(f"out/{file}.csv")[1:].filter(like="adjusted_hazard")
@@ -201,5 +201,6 @@ def test_people_whom_a_step_left_out_do_match_somebody(mode, command, tmp_path, 
     tables = "--covariates", "people.csv", "--survival", "people.csv", "--where", "age>=9"
     done = command("cluster", "events.parquet", "--out", "o", "-k", 2, "--after", 1, mode, *tables)
     assert [line for line in done.out.splitlines() if "nobody" in line] == [
-        f"Ids among the {name} that match nobody: 2." for name in ("covariates", "outcomes")
+        f"Ids among the {name} that have no event, and are left out: 2."
+        for name in ("covariates", "outcomes")
     ]

@@ -237,7 +237,7 @@ def _unmatched(
     strangers: "Mapping[str, pd.Index[Any]]", people: "pd.Index[Any]"
 ) -> tuple[Note, ...]:
     """Return notes of the ids in each table that are neither in the events nor among the people."""
-    template = "Ids among the {} that match nobody: {{count}}."
+    template = "Ids among the {} that have no event, and are left out: {{count}}."
     return tuple(
         note
         for name, ids in strangers.items()
