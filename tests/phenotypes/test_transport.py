@@ -1,5 +1,6 @@
 """A model on other patients: records in progress, drift, recalibration and explanation."""
 
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,6 +100,14 @@ def test_a_measurement_that_the_table_lacks_is_missing(model, ending_soon):
         found = model.predict(dc.read_periods(table.drop(columns="pulse")))
     blank = dc.read_periods(table.assign(pulse=np.nan), rules=model.rules_)
     assert_frame_equal(found, model.predict(replace(blank, new=False)))
+
+
+def test_a_table_that_lacks_what_the_model_relies_on_is_refused(model, ending_soon):
+    periods = dc.read_periods(ending_soon(10, seed=2).rename(columns={"glucose": "sugar"}))
+    with pytest.raises(dc.InputError, match="no column 'glucose', which the model relies on"):
+        model.predict(periods)
+    with pytest.warns(UserWarning, match="lacks 1 of"):
+        copy(model).set_params(allow_drift=True).predict(periods)
 
 
 def test_a_model_of_under_five_cases_is_not_saved(model, ending_soon, command, tmp_path):

@@ -43,8 +43,9 @@ def feature_sums(periods: Periods, features: Features) -> pd.DataFrame:
     blocks = (np.arange(b.start, b.stop) for b in cut_by_rows(periods.lengths, _ROWS_PER_BLOCK))
     sums = sum(_sums(features.cleaned(periods.take(block))) for block in blocks)
     names = pd.Index(features.names, name="feature")
-    # A column that the table lacks has a warning of its own.
-    cohort = len(periods) * ~names.isin(features.absent_from(periods))
+    # A code that no event has was not recorded, but a column that a table lacks is unknown.
+    absent = features.absent_from(periods) if periods.rules.source == "table" else []
+    cohort = len(periods) * ~names.isin(absent)
     return pd.DataFrame(np.vstack([cohort, sums]).T, names)
 
 
@@ -112,15 +113,18 @@ def drift_table(
     expected = old["patients"] / old["cohort"] * new["cohort"]
     at_most = new["patients"] + (SMALLEST_SHOWN - 1) * (new["recorded"] != 0)
     vanished = (expected >= _EXPECTED) & (at_most <= _REMAINING * expected)
-    if vanished.any():
+    absent = (new["cohort"] == 0) & new["cohort"].any()
+    if vanished.any() or absent.any():
         weight = abs(importance.reindex(names, fill_value=0).to_numpy())
-        types = type_columns(list(names))[0]
-        vanished &= np.bincount(types, weight)[types] >= _LEAST_IMPORTANCE * weight.sum()
+        types, least = type_columns(list(names))[0], _LEAST_IMPORTANCE * weight.sum()
+        vanished &= np.bincount(types, weight)[types] >= least
+        absent &= weight[absent].sum() >= least
     # A yes or no that is now written as 1 and 2.
     renumbered = (
         (old["spread"] < 1e-6) & (new["recorded"] == 1) & (angle > chance) & (change > 0.05)
     )
-    findings = {"units": units & shifted, "coding": vanished | renumbered, "shifted": shifted}
+    findings = {"absent": absent, "units": units & shifted, "coding": vanished | renumbered}
+    findings["shifted"] = shifted
     columns = {
         "recorded_at_fit": old["recorded"],
         "recorded_now": new["recorded"],
@@ -133,7 +137,13 @@ def drift_table(
 
 
 def check_drift(drift: pd.DataFrame) -> None:
-    """Refuse new data in which a feature has another unit or coding."""
+    """Refuse new data in which a feature has another unit or coding, or that lacks key ones."""
+    if len(absent := drift.index[drift["finding"] == "absent"]):
+        raise DriftError(
+            f"The data has no column {listed(absent, quoted=True)}, which the model relies on. "
+            "Name the columns as they were for the fit or, to go on without them, give "
+            "--allow-drift (allow_drift=True)."
+        )
     if not (refused := drift["finding"].isin(list(_CAUSES))).any():
         return
     found = drift[refused]

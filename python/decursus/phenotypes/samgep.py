@@ -97,7 +97,8 @@ class SAMGEP(Estimator):
         where they end. By default a study's own are, and those that were read for a model, by
         `read_like` or with `rules=`, are taken as still in progress.
     allow_drift : bool, default False
-        Whether to go on with new data in which a feature seems to have another unit or coding.
+        Whether to go on with new data in which a feature seems to have another unit or coding, or
+        which lacks columns that the model relies on.
     random_state : int or numpy.random.Generator, default 0
         For the folds, the sample and the bootstrap.
     n_jobs : int or dask.distributed.Client, optional
@@ -578,7 +579,8 @@ class SAMGEP(Estimator):
         pandas.DataFrame
             By `feature`, the share of periods in which it is `recorded` and its `typical` value,
             each `_at_fit` and `_now`; the `shift` of its values in standard deviations; and the
-            `finding`: "none", "shifted", or "units" or "coding", which predictions refuse.
+            `finding`: "none" or "shifted", or one that predictions refuse: "units", "coding" or
+            "absent".
 
         Examples
         --------
