@@ -28,17 +28,10 @@ from decursus.data.ids import match_ids
 from decursus.data.labels import Labels, apply_labels, check_known
 from decursus.data.notes import Note, counted
 from decursus.data.ordering import patient_blocks
-from decursus.data.periods import (
-    UNLABELLED,
-    PeriodRules,
-    Periods,
-    RowStack,
-    check_spans,
-    check_total,
-    recorded_per_period,
-    whole_periods,
-)
+from decursus.data.period_rules import PeriodRules, check_spans, check_total, whole_periods
+from decursus.data.periods import UNLABELLED, Periods
 from decursus.data.precision import window_ends
+from decursus.data.sparse_rows import RowStack, recorded_per_period
 from decursus.data.timelines import shifted, with_patients
 from decursus.data.values import (
     as_features,

@@ -13,7 +13,8 @@ from decursus._wording import listed
 from decursus.data.clock import moments
 from decursus.data.ids import match_ids, merge_ids
 from decursus.data.notes import Note, counted
-from decursus.data.periods import MAX_YEARS, UNLABELLED, Periods, period_of
+from decursus.data.period_rules import MAX_YEARS, period_of
+from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
 
 ONSET_COLUMNS = ("onset", "onset_from", "onset_to")

@@ -1,6 +1,6 @@
 """Each patient's features and labels per period, as flat arrays plus offsets."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,22 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from decursus._arrays import Bools, Floats, Ints, join_optional, offsets_of, owners, take_runs
-from decursus.data.clock import DATE, after, since
 from decursus.data.ids import match_ids
+from decursus.data.period_rules import PeriodRules, start_of
 from decursus.data.preprocessing import Preprocessing
-from decursus.data.values import STORED_ZERO, as_features, code_of
+from decursus.data.sparse_rows import RowStack, log_counts, unlog_counts
+from decursus.data.values import STORED_ZERO, as_features
 from decursus.errors import InputError
 
 UNLABELLED = -1
-MONTH = np.dtype("datetime64[M]")
-MAX_PERIODS = 50_000
-"""From a patient's first period to their last, gaps included."""
-MAX_YEARS = 120
-MAX_PERIODS_PER_EVENT = 200
-FREE_PERIODS = 5_000_000
-"""What any cohort may have, however few its events."""
-_PER_YEAR = {"days": 365.25, "months": 12}
-_BLOCK = 1 << 20
 # The optional columns of `Periods` by patient, each with its value where nothing is known.
 _BY_PATIENT = {
     "origins": None,
@@ -37,186 +29,6 @@ _BY_PATIENT = {
     "prevalent": -1,
     "onsets": None,
 }
-
-
-@dataclass(frozen=True)
-class PeriodRules:
-    """How periods were made. It holds nothing about any one patient."""
-
-    saved_as = "period rules"
-
-    features: tuple[str, ...] = ()
-    counts: tuple[str, ...] = ()
-    """The features that are held as log(1 + count)."""
-    utilization: str | None = None
-    """The column or event that counts encounters. None: the features recorded in a period."""
-    source: str = "table"
-    """"table" or "events"."""
-    length: float = 1
-    unit: str | None = None
-    """"days" or "months" where there were dates, None where there were the user's own numbers."""
-    start: tuple[str, ...] = ()
-    """The events whose first occurrence starts a patient's periods."""
-    from_zero: bool = False
-    """Whether periods run from time 0 even for a patient whose first event comes later."""
-    observed_time: bool = False
-    """Whether periods cover observed time only. Before, they ran from the first event."""
-    death: tuple[str, ...] = ()
-    """The types that end follow-up, and are no features."""
-    values: tuple[str, ...] = ()
-    """The features that hold the values of events. An empty cell there is missing, and not 0."""
-    predictors: tuple[str, ...] = ()
-    """Further features, which come from a table with a row for each patient."""
-    demographic: bool = False
-    """Whether that table is what the events' own source says of its patients."""
-
-    def only(self, features: tuple[str, ...]) -> Self:
-        """Return the rules that name no feature but these."""
-        kept, lists = set(features), ("features", "counts", "values", "predictors")
-        named: dict[str, Any] = {
-            key: tuple(name for name in getattr(self, key) if name in kept) for key in lists
-        }
-        return replace(self, **named)
-
-
-def whole_periods(delays: Floats, length: float) -> Floats:
-    """Return the period that each delay falls in. The margin puts 0.3 in period 3 of length 0.1."""
-    return np.floor(delays / length + 1e-9)
-
-
-def period_of(moments: NDArray[Any], origins: NDArray[Any], rules: PeriodRules) -> Floats:
-    """Return the period that holds each moment, or NaN for a blank."""
-    if rules.unit == "months":
-        months: NDArray[Any] = moments.astype(MONTH) - origins.astype(MONTH)
-        return whole_periods(months / np.timedelta64(1, "M"), rules.length)
-    return whole_periods(since(moments, origins), rules.length)
-
-
-def start_of(numbers: Floats | Ints, origins: NDArray[Any], rules: PeriodRules) -> NDArray[Any]:
-    """Return the moment at which each period starts, or a blank for NaN."""
-    delays = numbers.astype(np.float64) * rules.length
-    if rules.unit == "months":
-        return (origins.astype(MONTH) + delays.astype("timedelta64[M]")).astype(DATE)
-    return after(origins, delays)
-
-
-def check_spans(ids: "pd.Index[Any]", spans: Floats | Ints, rules: PeriodRules) -> None:
-    """Refuse a patient whose periods, `spans` of them, stretch further than real ones do."""
-    longest = int(np.argmax(spans))
-    patient, span = f"Patient {ids[longest]}", float(spans[longest])
-    if rules.unit and (years := (span - 1) * rules.length / _PER_YEAR[rules.unit]) > MAX_YEARS:
-        raise InputError(
-            f"{patient} is followed for {years:,.0f} years, and the limit is {MAX_YEARS}. "
-            "Look for a mistyped year."
-        )
-    if not span <= MAX_PERIODS:
-        raise InputError(
-            f"{patient} spans {span:,.0f} periods, and the limit is {MAX_PERIODS:,}. "
-            "Look for a mistyped time or period, or use longer periods."
-        )
-
-
-def check_total(periods: int, events: int) -> None:
-    """Refuse a cohort that would be nearly all empty periods."""
-    if periods > max(FREE_PERIODS, MAX_PERIODS_PER_EVENT * events):
-        raise InputError(
-            f"{events:,} events would make {periods:,} periods, and the limit is "
-            f"{MAX_PERIODS_PER_EVENT} an event. Give a longer period length, in the events' unit "
-            "of time (days for dates)."
-        )
-
-
-class RowStack:
-    """Collects sparse rows in arrays that grow in place, so that no piece is kept."""
-
-    def __init__(self) -> None:
-        self._data, self._indices = np.empty(0), np.empty(0, np.int32)
-        self._lengths = np.empty(0, np.int32)
-        self._width = 0
-
-    def add(self, piece: sparse.csr_array) -> None:
-        """Append the rows of a piece."""
-        self._width = piece.shape[1]
-        held: list[NDArray[Any]] = [self._data, self._indices, self._lengths]
-        for array, new in zip(
-            held, (piece.data, piece.indices, np.diff(piece.indptr)), strict=True
-        ):
-            start = len(array)
-            array.resize(start + len(new), refcheck=False)
-            array[start:] = new
-
-    def finish(self, order: Ints | None = None) -> sparse.csr_array:
-        """Return all the rows, in `order` if given. Nothing may be added afterwards."""
-        indptr = offsets_of(self._lengths)
-        if order is not None:
-            self._data = _reordered(self._data, indptr, order)
-            self._indices = _reordered(self._indices, indptr, order)
-            indptr = offsets_of(self._lengths[order])
-        parts = (
-            self._data,
-            self._indices,
-            indptr.astype(np.int32 if indptr[-1] < 2**31 else np.int64),
-        )
-        return sparse.csr_array(parts, shape=(len(self._lengths), self._width))
-
-
-def _reordered(cells: NDArray[Any], indptr: Ints, order: Ints) -> NDArray[Any]:
-    result, done = np.empty_like(cells), 0
-    for rows in np.array_split(order, len(cells) // _BLOCK + 1):
-        at, _ = take_runs(indptr, rows)
-        result[done : done + len(at)] = cells[at]
-        done += len(at)
-    return result
-
-
-def find_counts(values: sparse.csr_array) -> Bools:
-    """Return which features hold only whole numbers that are not negative."""
-    counts = np.ones(values.shape[1], dtype=bool)
-    for data, features in _blocks(values):
-        counts[features[(data < 0) | (np.floor(data) < data)]] = False
-    return counts
-
-
-def log_counts(values: sparse.csr_array, chosen: Bools, names: Sequence[str]) -> None:
-    """Replace the chosen features by log(1 + count), in place. -99 and its like are missing."""
-    for data, features in _blocks(values):
-        within = chosen[features]
-        negative = np.flatnonzero(within & (data < 0))
-        data[negative[code_of(data[negative]) >= 0]] = np.nan
-        if len(negative := negative[data[negative] < 0]):
-            raise InputError(
-                f"The feature {names[features[negative][0]]!r} has negative values, but was a "
-                "count when the model was fitted. Give it as a count."
-            )
-        np.log1p(data, out=data, where=within)
-
-
-def _unlog_counts(values: sparse.csr_array, chosen: Bools) -> None:
-    """Undo `log_counts`, in place."""
-    for data, features in _blocks(values):
-        within = chosen[features]
-        data[within] = np.expm1(data[within]).round(7)
-
-
-def recorded_per_period(values: sparse.csr_array, offsets: Ints) -> Floats:
-    """Return each patient's mean number of features in a period that are not 0 or missing."""
-    return np.diff(_recorded_before(values, offsets)) / np.diff(offsets)
-
-
-def share_recorded(values: sparse.csr_array, offsets: Ints) -> Floats:
-    """Return the share of each patient's periods that have any such feature."""
-    recorded = np.diff(_recorded_before(values, slice(None))) > 0
-    return np.add.reduceat(recorded, offsets[:-1], dtype=np.int64) / np.diff(offsets)
-
-
-def _recorded_before(values: sparse.csr_array, rows: Ints | slice) -> Ints:
-    ends = values.indptr[rows]
-    return ends - np.searchsorted(np.flatnonzero(np.isnan(values.data)), ends)
-
-
-def _blocks(values: sparse.csr_array) -> Iterator[tuple[Floats, Ints]]:
-    for start in range(0, values.nnz, _BLOCK):
-        yield values.data[start : start + _BLOCK], values.indices[start : start + _BLOCK]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -455,7 +267,7 @@ class Periods:
         names = pd.Index(self.features)
         were, wanted = names.isin(self.rules.counts), names.isin(counts)
         values = self.values.copy()
-        _unlog_counts(values, were & ~wanted)
+        unlog_counts(values, were & ~wanted)
         log_counts(values, wanted & ~were, self.features)
         return replace(self, values=values, rules=replace(self.rules, counts=tuple(names[wanted])))
 

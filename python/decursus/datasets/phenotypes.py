@@ -17,7 +17,8 @@ from scipy import sparse
 from scipy.special import expit
 
 from decursus._arrays import Bools, Floats, Ints, offsets_of, owners
-from decursus.data.periods import UNLABELLED, PeriodRules, Periods
+from decursus.data.period_rules import PeriodRules
+from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
 
 PROCESSES = ("independent", "correct", "complex")

@@ -13,19 +13,14 @@ from scipy import sparse
 from decursus._arrays import Bools, Floats, Ints, offsets_of
 from decursus.data.clock import DATE, DAY
 from decursus.data.notes import Note
-from decursus.data.periods import (
-    MONTH,
-    UNLABELLED,
-    PeriodRules,
-    Periods,
+from decursus.data.period_rules import MONTH, PeriodRules, check_spans, period_of, start_of
+from decursus.data.periods import UNLABELLED, Periods
+from decursus.data.sparse_rows import (
     RowStack,
-    check_spans,
     find_counts,
     log_counts,
-    period_of,
     recorded_per_period,
     share_recorded,
-    start_of,
 )
 from decursus.errors import InputError
 from decursus.io.columns import Column, as_flags, as_ids, matching, named_total

@@ -8,7 +8,8 @@ from decursus.data.binning import bin_events, bin_like, observing
 from decursus.data.code_matching import Patterns
 from decursus.data.events import Events
 from decursus.data.labels import Labels, apply_labels, as_onset, check_known
-from decursus.data.periods import PeriodRules, Periods
+from decursus.data.period_rules import PeriodRules
+from decursus.data.periods import Periods
 from decursus.data.preprocessing import Preprocessing
 from decursus.errors import InputError
 from decursus.io.header import folded, id_names

@@ -31,7 +31,8 @@ from decursus.data.history import History, Rule, StepCount
 from decursus.data.ids import like_ids, match_ids
 from decursus.data.labels import Labels, apply_labels, check_known
 from decursus.data.notes import Note, added_notes, counted
-from decursus.data.periods import PeriodRules, Periods
+from decursus.data.period_rules import PeriodRules
+from decursus.data.periods import Periods
 from decursus.data.preprocessing import Preprocessing
 from decursus.data.summary import CohortCounts
 from decursus.errors import InputError, MissingColumn

@@ -13,7 +13,9 @@ from decursus._arrays import Bools, Floats, Ints, owners
 from decursus._privacy import SMALLEST_SHOWN
 from decursus._wording import listed
 from decursus.data.notes import Note, counted
-from decursus.data.periods import PeriodRules, Periods, find_counts, recorded_per_period
+from decursus.data.period_rules import PeriodRules
+from decursus.data.periods import Periods
+from decursus.data.sparse_rows import find_counts, recorded_per_period
 from decursus.data.values import Placeholders, predictor_columns, type_columns
 from decursus.errors import InputError
 from decursus.phenotypes.inputs import Panel

@@ -141,7 +141,7 @@ def methods(
     yield from _data(model)
     yield from _model(model)
     if validation is not None:
-        yield from _validation(model, validation)
+        yield from _validation(validation)
     if curves is not None:
         yield (
             "Cumulative incidence was estimated by the Aalen-Johansen method, with delayed entry "
@@ -203,7 +203,7 @@ def _model(model: SAMGEP) -> Iterator[str]:
         )
 
 
-def _validation(model: SAMGEP, validation: Validation) -> Iterator[str]:
+def _validation(validation: Validation) -> Iterator[str]:
     charts = f"the charts of {Tally.of(*case_counts(validation.periods))} patients"
     if validation.recalibrated:
         yield (
