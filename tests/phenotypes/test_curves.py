@@ -51,6 +51,18 @@ def test_sparse_visits_need_the_end_of_observation():
     assert covers(row, "prevalence", 1 - 0.99**MONTHS, 0.025)
 
 
+def test_long_periods_do_not_lower_the_incidence_where_patients_leave_within_them():
+    rng, ids = np.random.default_rng(0), np.arange(20_000)
+    begins, ends = rng.exponential(1000, len(ids)), rng.uniform(200, 2000, len(ids))
+    labels = pd.DataFrame({"id": ids, "onset": np.where(begins < ends, begins, np.nan)})
+    codes = labels.dropna().rename(columns={"onset": "time"}).assign(event="code")
+    events = dc.read_events(pd.concat([labels[["id"]].assign(time=0, event="visit"), codes]))
+    periods = dc.make_periods(events.around(follow_up=pd.Series(ends)), 365, labels)
+    curves = dc.SAMGEP(cv=0).fit(periods.take(ids[:100])).curves(periods)
+    truth = 1 - np.exp(-0.365 * np.arange(1, 5))
+    assert_allclose(curves["cumulative_incidence"][:4], truth, atol=0.012)
+
+
 def test_without_it_the_commands_write_predictions_and_no_curves(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, table in zip(("e.csv", "l.csv"), study(150, 0.03, 0.12, labels=50), strict=True):

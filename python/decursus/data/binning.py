@@ -207,6 +207,7 @@ def count_periods(events: Events, rules: PeriodRules, labels: Labels | None) -> 
     if events.observed is not None:
         ends = own_times(events, np.arange(len(events)), events.observed.last)
         died = events.observed.died & (ends <= window_ends(events))
+    missed = _share_missed(events, ends, numbers[offsets[1:] - 1], rules.length) * ~died
     periods = Periods(
         events.ids,
         offsets,
@@ -219,6 +220,7 @@ def count_periods(events: Events, rules: PeriodRules, labels: Labels | None) -> 
         np.zeros(len(events)) if events.origins is None else events.origins,
         end_known=np.isfinite(ends if rules.observed_time else last_observed(events)),
         died=died,
+        last_missed=missed if rules.observed_time else None,
         silence=np.add.reduceat(silent, offsets[:-1], dtype=np.int64) / lengths,
     )
     if not (rules.demographic and rules.predictors):
@@ -226,6 +228,14 @@ def count_periods(events: Events, rules: PeriodRules, labels: Labels | None) -> 
     return periods.with_predictors(
         demographics(events).reindex(columns=predictor_columns(rules.predictors))
     )
+
+
+def _share_missed(events: Events, ends: Floats, last: Ints, length: float) -> Floats:
+    """Return the share of each patient's `last` period that comes after observation `ends`."""
+    ends = np.fmin(ends, window_ends(events))
+    if not events.dated:  # A whole number counts days or months, and covers the one that it names.
+        ends = ends + (ends == np.floor(ends))
+    return (last + 1 - ends / length).clip(0, 1).round(6)
 
 
 def _rows(offsets: Ints, numbers: Ints, patients: Ints, wanted: Floats) -> Ints:

@@ -25,6 +25,7 @@ _BY_PATIENT = {
     "rounds": 0,
     "end_known": True,
     "died": False,
+    "last_missed": 0,
     "silence": None,
     "prevalent": -1,
     "onsets": None,
@@ -76,6 +77,8 @@ class Periods:
         1 if a reviewed onset precedes the first period, 0 if it does not, and -1 if unknown.
     onsets : array of float, shape (patients,), optional
         The period of a reviewed onset, which may precede the first, or NaN.
+    last_missed : array of float, shape (patients,), optional
+        The share of the last period that lies after a living patient's observation ended.
     new : bool
         Whether they were made by given `rules`, for a model to predict. Their records may then
         still be in progress.
@@ -106,6 +109,7 @@ class Periods:
     silence: Floats | None = None
     prevalent: NDArray[np.int8] | None = None
     onsets: Floats | None = None
+    last_missed: Floats | None = None
     new: bool = False
 
     @classmethod

@@ -25,9 +25,14 @@ HIGHEST = np.array([[1], [1], [np.inf], [1]])
 TERMS = (
     *("rows", "cases", "well", "onset_slope", "episode_slope"),
     *("entered", "entered_ill", "prevalent"),
-    *("left", "left_well", "died", "died_well", "silence", "doubtful"),
+    *("left", "left_well", "died", "died_well", "missed", "missed_well", "silence", "doubtful"),
 )
-"""What is summed over the patients in each period. "Well" is never yet having had the condition."""
+"""What is summed over the patients in each period.
+
+"Well" is never yet having had the condition. The slopes are changes in the new onsets and episodes
+per period. "Missed" is the time by which observation ended short of the period's end. "Silence" and
+"doubtful" tell whether records may have gone on past their last event.
+"""
 # An onset among the first few to enter would lift the whole curve, so it waits for this many.
 _FEWEST_TO_START, _SHARE_TO_START = 10, 0.02
 # The share of records that may have gone on unseen past their last event.
@@ -52,6 +57,8 @@ class FollowUp:
     prevalent: Floats
     """The chance that a case in the first period predates the record."""
     died: Bools
+    missed: Floats
+    """The share of the last period that was not observed."""
     silence: Floats
     """The chance that a period has no event, or 0 where the end of observation is known."""
 
@@ -68,7 +75,10 @@ class FollowUp:
         if periods.silence is not None and periods.end_known is not None:
             silence = np.where(lengths > 1, periods.silence[patients], _SILENCE_OF_ONE_PERIOD)
             silence *= ~periods.end_known[patients]
-        return cls(chances, none > 0 if periods.died is None else periods.died[patients], silence)
+        died = none > 0 if periods.died is None else periods.died[patients]
+        # Nobody is at risk in their first period, so none of it can be missed.
+        missed = none if periods.last_missed is None else periods.last_missed[patients]
+        return cls(chances, died, missed * (lengths > 1), silence)
 
 
 def prevalent_share(periods: Periods, patients: Ints, weights: Floats) -> float:
@@ -99,9 +109,9 @@ def row_terms(panel: Panel, posterior: MixturePosterior, follow_up: FollowUp) ->
     terms[0] = 1
     terms[1:5] = posterior.probability, 1 - ill, slope(ill), slope(posterior.expected_episodes)
     terms[5:8, firsts] = terms[0, firsts], ill[firsts], ill[firsts] * follow_up.prevalent
-    well, died = 1 - ill[lasts], follow_up.died
-    silence = follow_up.silence
-    terms[8:, lasts] = terms[0, lasts], well, died, died * well, silence, silence > 0
+    well, died, missed = 1 - ill[lasts], follow_up.died, follow_up.missed
+    terms[8:14, lasts] = terms[0, lasts], well, died, died * well, missed, missed * well
+    terms[14:, lasts] = follow_up.silence, follow_up.silence > 0
     return terms
 
 
@@ -143,13 +153,20 @@ class LifeTable:
     start: int
     """Where on the grid the cumulative curves start. Those who enter later count from their second
     period, as a case in their first may be an old one."""
+    discount: Floats
+    """In each period, how much of the missed time comes off the numbers at risk."""
 
     @classmethod
     def of(cls, sums: pd.DataFrame) -> Self:
         """Return the table for a cohort that has these sums."""
         counts = followed(sums.to_numpy().T)
         enough = min(max(_FEWEST_TO_START, _SHARE_TO_START * counts.max()), counts.max())
-        return cls(sums.index.to_numpy(), int(np.argmax(counts >= enough)))
+        start = int(np.argmax(counts >= enough))
+        # All of it, as in an actuarial table, but never over half of those at risk. Nobody outlasts
+        # the last period, so there the curves end with the observation.
+        discount = (sums["rows"] / 2 / sums["missed"]).clip(upper=1).to_numpy(copy=True)
+        discount[: start + 1] = discount[-1] = 0
+        return cls(sums.index.to_numpy(), start, discount)
 
     def counts(self, sums: Floats) -> Floats:
         """Return the rates' numerators and denominators, shape (2, rates, ..., periods).
@@ -159,21 +176,23 @@ class LifeTable:
         """
         rows, cases, well, onset_slope, episode_slope, entered, ill, prevalent = sums[:8]
         left, left_well, died, died_well = sums[8:12]
+        missed, missed_well = sums[12:14] * self.discount
 
         def before(changes: Floats) -> Floats:
             return np.cumsum(changes, axis=-1) - changes
 
         steps, at = np.diff(self.grid, prepend=self.grid[0]), np.arange(len(self.grid))
         onsets, episodes = steps * before(onset_slope), steps * before(episode_slope)
-        at_risk, going_on = before(entered - ill - onsets - left_well), before(entered - left)
+        at_risk = before(entered - ill - onsets - left_well) - missed_well
+        going_on = before(entered - left) - missed
         first, begun = at == self.start, at >= self.start
         pairs = [
             (cases, rows),
             (begun * onsets + first * (ill - prevalent), at_risk + first * (entered - prevalent)),
             (begun * episodes + first * ill, going_on + first * entered),
             (np.cumsum(prevalent, axis=-1), np.cumsum(entered, axis=-1)),
-            (begun * died_well, well),
-            (begun * died, rows),
+            (begun * died_well, well - missed_well),
+            (begun * died, rows - missed),
         ]
         return np.array(pairs).swapaxes(0, 1)
 
