@@ -200,7 +200,7 @@ def test_people_whom_a_step_left_out_do_match_somebody(mode, command, tmp_path, 
     people.to_csv("people.csv", index=False)
     tables = "--covariates", "people.csv", "--survival", "people.csv", "--where", "age>=9"
     done = command("cluster", "events.parquet", "--out", "o", "-k", 2, "--after", 1, mode, *tables)
-    assert [line for line in done.out.splitlines() if "nobody" in line] == [
+    assert [line for line in done.out.splitlines() if "Ids among" in line] == [
         f"Ids among the {name} that have no event, and are left out: 2."
         for name in ("covariates", "outcomes")
     ]
