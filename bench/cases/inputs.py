@@ -203,11 +203,11 @@ class EventData(Data):
 
     @cached_property
     def model(self):
-        return dc.PathwayClustering(K).fit(self.cohort)
+        return dc.PathwayClustering(K, n_jobs=1).fit(self.cohort)
 
     @cached_property
     def tree(self):
-        return dc.PathwayClustering(method="ward", max_clusters=K).fit(self.few)
+        return dc.PathwayClustering(method="ward", max_clusters=K, n_jobs=1).fit(self.few)
 
     @cached_property
     def labelled(self):
@@ -251,7 +251,7 @@ class PeriodData(Data):
 
     @cached_property
     def model(self):
-        return dc.SAMGEP().fit(self.periods)
+        return dc.SAMGEP(n_jobs=1).fit(self.periods)
 
     @cached_property
     def predictions(self):

@@ -43,7 +43,7 @@ def ward(d):
 
 
 def fit(cohort, n_clusters=K, **settings):
-    return lambda d: dc.PathwayClustering(n_clusters, **settings).fit(getattr(d, cohort))
+    return lambda d: dc.PathwayClustering(n_clusters, n_jobs=1, **settings).fit(getattr(d, cohort))
 
 
 case = table(EVENTS, "dtaidistance", most=1)

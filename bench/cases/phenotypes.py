@@ -128,7 +128,7 @@ case = table((FEW_PERIODS, WIDE_PERIODS), "scikit-learn and hmmlearn", most=6)
 for name, method in ("SAMGEP.fit", "auto"), ("SAMGEP.fit (paper)", "paper"):
 
     def fit(d, method=method):
-        return dc.SAMGEP(method).fit(d.periods)
+        return dc.SAMGEP(method, n_jobs=1).fit(d.periods)
 
     case(name, fit, peer_fit, on=(SHORT_PERIODS,), most=3)
     case(name, fit, peer_fit, on=(FEW_PERIODS,))
