@@ -49,6 +49,7 @@ inline int64_t count_runs(const Array<int64_t>& offsets, int64_t rows) {
 
 void bind_dtw(py::module_ module);
 void bind_eras(py::module_ module);
+void bind_histories(py::module_ module);
 void bind_lists(py::module_ module);
 void bind_markov(py::module_ module);
 void bind_mixture(py::module_ module);

@@ -6,7 +6,9 @@
 #include <optional>
 
 #include "bindings/bindings.h"
+#include "dtw/delays.h"
 #include "dtw/hierarchy.h"
+#include "dtw/linkage.h"
 #include "dtw/matrix.h"
 #include "dtw/mean.h"
 
@@ -100,8 +102,8 @@ std::vector<double> checked_weights(const Array<double>& weights, int64_t count)
   return checked;
 }
 
-double* condensed_for(Array<double>& out, const Sequences& sequences) {
-  require(out.ndim() == 1 && out.size() == sequences.size() * (sequences.size() - 1) / 2,
+double* condensed_for(Array<double>& out, int64_t count) {
+  require(out.ndim() == 1 && out.size() == count * (count - 1) / 2,
           "the condensed matrix has the wrong size");
   return out.mutable_data();
 }
@@ -120,7 +122,7 @@ void fill_rectangle(const Metric& metric, const Sequences& of_rows, const Array<
 
 void fill_condensed(const Metric& metric, const Sequences& sequences, const Array<int64_t>& rows,
                     const Array<int64_t>& columns, Array<double> out) {
-  double* const cells = condensed_for(out, sequences);
+  double* const cells = condensed_for(out, sequences.size());
   const auto row_list = chosen(rows, sequences), column_list = chosen(columns, sequences);
   const int64_t count = sequences.size();
   double unused = 0;
@@ -164,6 +166,56 @@ py::tuple align(const Metric& metric, const Sequences& query, const Sequences& s
                         as_array(rows));
 }
 
+// In Python's own lists, which NumPy would take longer to make than a short pair takes to align.
+py::tuple align_pair(const Metric& metric, const Sequences& a, const Sequences& b) {
+  require(a.size() == 1 && b.size() == 1, "there must be one sequence on each side");
+  const SequenceView sides[] = {a[0], b[0]};
+  Alignments found;
+  {
+    py::gil_scoped_release release;
+    Aligner(between(metric, a, b), std::max(a.types, b.types))
+        .align(sides[0], {sides + 1, 1}, found);
+  }
+  py::list pairs, dropped[2];
+  int64_t next[2] = {};
+  const auto drop_up_to = [&](int side, int64_t event) {
+    for (; next[side] < event; ++next[side]) dropped[side].append(next[side]);
+    next[side] = event + 1;
+  };
+  for (const Match& match : found.matches) {
+    drop_up_to(0, match.query_event), drop_up_to(1, match.event);
+    pairs.append(py::make_tuple(match.query_event, match.event));
+  }
+  drop_up_to(0, sides[0].length), drop_up_to(1, sides[1].length);
+  return py::make_tuple(found.distances[0], pairs, dropped[0], dropped[1]);
+}
+
+py::tuple delays(const Sequences& sequences, const Array<int64_t>& pairs, int64_t most) {
+  const auto sides = chosen(pairs, sequences);
+  require(sides.size() % 2 == 0 && sequences.entries.empty(), "expected pairs of plain sequences");
+  Delays found;
+  {
+    py::gil_scoped_release release;
+    found = delays_to_nearest(sequences, sides, most);
+  }
+  return py::make_tuple(as_array(found.delays), as_array(found.pairs));
+}
+
+py::list linkage(Array<double> distances, const Array<double>& weights, bool ward) {
+  const int64_t count = weights.size();
+  const auto weighted = checked_weights(weights, count);
+  double* const cells = condensed_for(distances, count);
+  std::vector<Merge> merges;
+  {
+    py::gil_scoped_release release;
+    merges = weighted_linkage(cells, weighted, ward);
+  }
+  py::list rows;
+  for (const auto& [first, second, height] : merges)
+    rows.append(py::make_tuple(first, second, height));
+  return rows;
+}
+
 py::tuple mean_sequences(const Metric& metric, const Sequences& starts, const Sequences& sequences,
                          const Array<int64_t>& groups, const Array<int64_t>& members,
                          const Array<double>& weights, int steps, double least_support) {
@@ -204,10 +256,10 @@ struct SharedHierarchy {
 
 SharedHierarchy* make_hierarchy(const Metric& metric, const Sequences& sequences,
                                 const Array<double>& weights, Array<double> distances, int steps) {
-  return new SharedHierarchy{
-      {for_durations(metric, sequences.longest), sequences,
-       checked_weights(weights, sequences.size()), condensed_for(distances, sequences), steps},
-      {}};
+  return new SharedHierarchy{{for_durations(metric, sequences.longest), sequences,
+                              checked_weights(weights, sequences.size()),
+                              condensed_for(distances, sequences.size()), steps},
+                             {}};
 }
 
 Array<double> merge(SharedHierarchy& shared, int64_t merges) {
@@ -243,6 +295,9 @@ void bind_dtw(py::module_ module) {
   module.def("fill_condensed", &fill_condensed, arg(), arg(), arg(), arg(), arg().noconvert());
   module.def("distance", &distance);
   module.def("align", &align);
+  module.def("align_pair", &align_pair);
+  module.def("delays", &delays);
+  module.def("linkage", &linkage, arg().noconvert(), arg(), arg());
   module.def("mean_sequences", &mean_sequences);
   py::class_<SharedHierarchy>(module, "Hierarchy")
       .def(py::init(&make_hierarchy), arg(), arg(), arg(), arg().noconvert(), arg(),

@@ -100,7 +100,7 @@ Doubles running(const std::string& summary, const Doubles& values, const Array<i
       known = run_through(summary, values.data() + at, offsets.data(), patients, out + at);
     }
   }
-  require(known, "the summary must be first, last, sum, min or max");
+  require(known, "the summary must be sum or max");
   return found;
 }
 

@@ -41,6 +41,7 @@ PYBIND11_MODULE(_core, module) {
   bind_dtw(dtw);
   bind_lists(dtw);
   bind_eras(module.def_submodule("eras"));
+  bind_histories(module.def_submodule("histories"));
   bind_markov(module.def_submodule("markov"));
   bind_mixture(module.def_submodule("mixture"));
   bind_runs(module.def_submodule("runs"));

@@ -64,8 +64,8 @@ DECURSUS_PER_LEVEL(void conditional(const Chains& chains, const Mixture& mixture
 
 void most_likely_path(const Chains& chains, int8_t* path);
 
-// Writes the "first", "last", "sum", "min" or "max" of a patient's values up to each row, leaving
-// NaN aside. Returns false for any other summary.
+// Writes the "sum" or "max" of a patient's values up to each row, leaving NaN aside. Returns false
+// for any other summary.
 bool run_through(std::string_view summary, const double* values, const int64_t* offsets,
                  int64_t patients, double* out);
 

@@ -25,10 +25,7 @@ void scan(const double* values, const int64_t* offsets, int64_t patients, double
 bool run_through(std::string_view summary, const double* values, const int64_t* offsets,
                  int64_t patients, double* out) {
   const auto by = [&](auto combine) { return scan(values, offsets, patients, out, combine), true; };
-  if (summary == "first") return by([](double a, double) { return a; });
-  if (summary == "last") return by([](double, double b) { return b; });
   if (summary == "sum") return by([](double a, double b) { return a + b; });
-  if (summary == "min") return by([](double a, double b) { return std::min(a, b); });
   return summary == "max" && by([](double a, double b) { return std::max(a, b); });
 }
 

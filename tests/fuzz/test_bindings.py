@@ -8,9 +8,10 @@ from decimal import Decimal
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from scipy import sparse
 
 import decursus as dc
-from decursus._core import dtw, eras, markov, mixture, runs
+from decursus._core import dtw, eras, histories, markov, mixture, runs
 from fuzz.harness import anywhere, fuzz, outcome, pick
 
 numbers = st.one_of(st.integers(0, 5).map(float), st.floats())
@@ -54,6 +55,8 @@ def test_sequences_give_an_error_or_distances(draw, simd_level):
         every, distances = np.arange(count), np.zeros(math.comb(count, 2))
         dtw.fill_condensed(metric, sequences, every, every, distances)
         assert (distances >= 0).all()
+        with suppress(ValueError):
+            assert (dtw.delays(sequences, chosen, band or 3)[0] > 0).all()
         groups, members = np.arange(count + 1) * count, np.tile(every, count)
         means = dtw.mean_sequences(metric, sequences, sequences, groups, members, weights, 2, 0)
         dtw.Sequences(3, *means)
@@ -195,3 +198,33 @@ def test_runs_give_an_error_or_their_rows(draw):
         every = [rows(offsets, columns, run) for run in range(len(offsets) - 1)]
         assert firsts.tolist() == [every.index(each) for each in dict.fromkeys(every)]
         assert [every[first] for first in firsts[which]] == every
+
+
+@fuzz
+def test_histories_give_an_error_or_a_row_for_each_period(draw):
+    rng = np.random.default_rng(draw(anywhere(2**32)))
+    offsets = np.cumsum([0, *rng.integers(0, 9, draw(pick(0, 1, 5)))])
+    rows, count = offsets[-1], draw(pick(0, 1, 4))
+    table = sparse.csr_array(rng.choice([0, 0, 1, np.nan, draw(numbers)], (rows, 3)))
+    given = [table.indptr, table.indices, table.data, offsets, np.arange(rows) + 1.0]
+    given += [rng.random(3) < 0.5, rng.integers(0, 3, count)]
+    kinds = [draw(pick("now", "mean", "fall", "recency", "now", "other")) for _ in range(count)]
+    grid = [np.full(count, draw(settings)), np.full(count, draw(settings))]
+    with suppress(ValueError, TypeError):
+        views = histories.Views(*spoilt(draw, given), kinds)
+        levels = histories.levels(*spoilt(draw, [views.values(), *grid]))
+        assert (levels < histories.LEVELS).all()
+        terms = [levels, rng.integers(0, max(count, 1), (2, 3)), *np.ones((2, 2, rows))]
+        assert histories.level_sums(*spoilt(draw, terms)).shape[2:] == (histories.LEVELS, 2)
+        assert len(views.score(*spoilt(draw, [*grid, np.ones((count, 128))]))) == rows
+
+
+@fuzz
+def test_any_distances_give_an_error_or_a_tree(draw):
+    rng, count = np.random.default_rng(draw(anywhere(2**32))), draw(pick(0, 1, 2, 5, 30))
+    distances = rng.choice([0.1, 0.2, 0.3, draw(numbers)], math.comb(count, 2))
+    weights = rng.choice([1.0, 3.0, draw(settings)], count)
+    with suppress(ValueError, TypeError):
+        distances, weights = spoilt(draw, [distances, weights])
+        merges = dtw.linkage(distances, weights, draw(st.booleans()))
+        assert len({gone for gone, *_ in merges}) == max(len(weights) - 1, 0)

@@ -5,8 +5,9 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse
 
 import decursus as dc
+from decursus._core import histories
 from decursus.phenotypes.default import _separated
-from decursus.phenotypes.flexible import OF_MEASUREMENTS, _levels, fit_steps, summaries
+from decursus.phenotypes.flexible import OF_MEASUREMENTS, fit_steps, views_of
 from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.metrics import auc
 
@@ -53,12 +54,14 @@ def test_no_step_sets_under_five_labelled_patients_apart(u_shape):
     _, model, periods, _ = u_shape
     features, score = model.model_.features, model.model_.flexible
     panel = features.panel(periods.take(periods.labelled))
-    for views, values in summaries(panel, score.features, score.kinds, features.results):
-        levels = _levels(values, score.centers[views], score.scales[views])
-        for curve, own in zip(score.curves[views], levels.T, strict=True):
-            steps = np.flatnonzero(np.diff(curve))
-            assert len(set(panel.owners[own <= steps[0]])) >= 5
-            assert len(set(panel.owners[own > steps[-1]])) >= 5
+    values = views_of(panel, score.features, score.kinds, features.results).values()
+    levels = histories.levels(values, score.centers, score.scales)
+    for curve, own in zip(score.curves, levels.T, strict=True):
+        steps = np.flatnonzero(np.diff(curve))
+        assert len(set(panel.owners[own <= steps[0]])) >= 5
+        assert len(set(panel.owners[own > steps[-1]])) >= 5
+    parts = score.curves[np.arange(len(score.kinds)), levels]
+    np.testing.assert_allclose(score(panel, features), parts.sum(axis=1), atol=1e-12)
 
 
 def test_patients_past_the_flexible_fits_limit_are_scored_by_it(u_shape, monkeypatch):
@@ -109,7 +112,7 @@ def test_the_chains_never_see_the_cases_score_below_the_others(u_shape):
 def test_summaries_of_a_history():
     recorded = sparse.csr_array(np.array([[0, 3, 0, 1, 5, 0, 2.0]]).T)
     panel = Panel(recorded, np.array([0, 5, 7]), np.arange(7), None, None, np.ones(2), recorded)
-    found = summaries(panel, np.zeros(9, int), OF_MEASUREMENTS, np.array([True]))
+    found = views_of(panel, np.zeros(9, int), OF_MEASUREMENTS, np.array([True])).values()
     n = np.nan
     expected = {
         "now": [n, 3, n, 1, 5, n, 2],
@@ -122,7 +125,18 @@ def test_summaries_of_a_history():
         "rise": [n, 0, 0, 0, 4, n, 0],
         "fall": [n, 0, 0, 2, 0, n, 0],
     }
-    np.testing.assert_equal({OF_MEASUREMENTS[at]: own[:, 0] for (at,), own in found}, expected)
+    np.testing.assert_equal(dict(zip(OF_MEASUREMENTS, found.T, strict=True)), expected)
+    of_a_code = views_of(panel, np.zeros(2, int), ["mean", "recency"], np.array([False])).values()
+    expected = [[0, 3 / 2, 1, 1, 9 / 5, 0, 1], [0, 1, 1 / 2, 1, 1, 0, 1]]
+    np.testing.assert_allclose(of_a_code.T, expected)
+
+
+def test_levels_follow_the_inverse_hyperbolic_sine():
+    standard = np.append(np.random.default_rng(0).normal(0, 3, 20_000), [0, 1e300, -np.inf])
+    expected = np.floor(64 + 24 * np.arcsinh(standard)).clip(0, 127)
+    values = np.append(5 + 2 * standard, [np.nan, 5 - 1e-15])[:, None]
+    levels = histories.levels(values, np.array([5.0]), np.array([2.0]))
+    np.testing.assert_array_equal(levels[:, 0], [*expected, 64, 64])
 
 
 def test_a_fold_uses_only_its_own_rows_and_columns():

@@ -98,7 +98,7 @@ def test_the_labels_likelihood_stays_finite_under_the_strongest_weights(onset):
 
 
 @few
-@given(seeds, lengths_up_to(9), st.sampled_from(["first", "last", "sum", "min", "max"]))
+@given(seeds, lengths_up_to(9), st.sampled_from(["sum", "max"]))
 def test_running_summaries_leave_blanks_aside(seed, lengths, summary):
     rng, offsets = np.random.default_rng(seed), offsets_of(lengths)
     values = np.where(rng.random((2, offsets[-1])) < 0.4, np.nan, rng.normal(size=offsets[-1]))

@@ -103,6 +103,6 @@ def label_likelihood(blocks, labels, shares, tilts):
 
 def running(summary, values):
     """Return the summary of the values up to each row that are not NaN."""
-    of = {"first": lambda v: v[0], "last": lambda v: v[-1], "sum": sum, "min": min, "max": max}
+    of = {"sum": sum, "max": max}
     known = ([v for v in values[: row + 1] if not math.isnan(v)] for row in range(len(values)))
     return [of[summary](each) if each else math.nan for each in known]

@@ -1,5 +1,6 @@
 from decursus._core import dtw as dtw
 from decursus._core import eras as eras
+from decursus._core import histories as histories
 from decursus._core import markov as markov
 from decursus._core import mixture as mixture
 from decursus._core import runs as runs

@@ -74,6 +74,20 @@ def align(
 ) -> tuple[Floats, Ints, Ints, Ints]:
     """Return each member's distance and, for each match, its member, query event and row."""
 
+def align_pair(
+    metric: Metric, a: Sequences, b: Sequences, /
+) -> tuple[float, list[tuple[int, int]], list[int], list[int]]:
+    """Return the distance, the matches, and the events that each side drops."""
+
+def delays(sequences: Sequences, pairs: Ints, most: int, /) -> tuple[Floats, Ints]:
+    """Return the non-zero delays to the nearest event of a type within pairs, and the pair of each.
+
+    `pairs` is flat. At most `most` events of a sequence are looked up.
+    """
+
+def linkage(distances: Floats, weights: Floats, ward: bool, /) -> list[tuple[int, int, float]]:
+    """Return the merges, unsorted: a member of each side, and the height. Overwrites its input."""
+
 def mean_sequences(
     metric: Metric,
     starts: Sequences,

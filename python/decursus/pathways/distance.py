@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from decursus._arrays import Floats, Ints, offsets_of, owners
+from decursus._arrays import Floats, Ints, owners
 from decursus._core import dtw
 from decursus._parallel import Jobs, free_memory, is_cluster, run_blocks, run_tasks
 from decursus._stats import weighted_quantile
@@ -107,7 +107,8 @@ def typical_time_scale(sequences: Sequences, weights: Floats | None = None) -> f
     scale. Where no such delay exists, the delays within patients and the durations serve.
     """
     sequences = sequences.likeliest()
-    delays, pair = _delays_to_nearest(sequences, _sample_pairs(sequences, weights))
+    patients, pairs = np.unique(_sample_pairs(sequences, weights).ravel(), return_inverse=True)
+    delays, pair = dtw.delays(sequences.take(patients).compiled, pairs, _MOST_PER_PATIENT)
     if len(delays):
         shares = 1 / np.bincount(pair)[pair]
         return 2 * weighted_quantile(delays, shares, 0.5)
@@ -123,36 +124,6 @@ def _sample_pairs(sequences: Sequences, weights: Floats | None) -> Ints:
         return np.column_stack(np.triu_indices(count, 1))
     chances = None if weights is None else weights / weights.sum()
     return np.random.default_rng(0).choice(count, (wanted, 2), p=chances)
-
-
-def _delays_to_nearest(sequences: Sequences, pairs: Ints) -> tuple[Floats, Ints]:
-    """Return the non-zero delays within each pair, both ways, and the pair of each."""
-    patients, askers = np.unique(pairs.ravel(), return_inverse=True)
-    sampled = sequences.take(patients)
-    # Keys rise with the patient, then the type, then the time.
-    moments, moment = np.unique(sampled.times, return_inverse=True)
-    keys = np.sort(
-        (owners(sampled.offsets) * sampled.n_types + sampled.codes) * len(moments) + moment
-    )
-    runs, moment = np.divmod(keys, len(moments))
-
-    # A long record is looked up by evenly spaced events.
-    lengths = sampled.lengths[askers]
-    asked = offsets_of(np.minimum(lengths, _MOST_PER_PATIENT))
-    side = owners(asked)
-    place = (np.arange(len(side)) - asked[side]) * lengths[side] // np.diff(asked)[side]
-    rows = sampled.offsets[askers[side]] + place
-    run, times = (
-        runs[rows] + (askers[side ^ 1] - askers[side]) * sampled.n_types,
-        moments[moment[rows]],
-    )
-    after = np.searchsorted(keys, run * len(moments) + moment[rows])
-    delays = np.full(len(rows), np.inf)
-    for at in (np.maximum(after - 1, 0), np.minimum(after, len(keys) - 1)):
-        np.minimum(delays, np.abs(moments[moment[at]] - times), out=delays, where=runs[at] == run)
-    # Delays at the level of rounding are zero: 0.1 + 0.2 against 0.3.
-    kept = np.isfinite(delays) & (delays > 1e-13 * np.abs(times))
-    return delays[kept], side[kept] // 2
 
 
 @dataclass(frozen=True)
@@ -334,16 +305,8 @@ class DropDTW:
         """
         types, (first, second) = on_shared_codes([a], [b])
         metric = self.completed(first, second).compiled()
-        cost, _, of_a, of_b = dtw.align(metric, first.compiled, second.compiled, np.array([0]))
-        in_a, in_b = of_a.tolist(), of_b.tolist()
-        return Alignment(
-            cost=float(cost[0]),
-            pairs=list(zip(in_a, in_b, strict=True)),
-            dropped_a=sorted(set(range(len(first.times))).difference(in_a)),
-            dropped_b=sorted(set(range(len(second.times))).difference(in_b)),
-            a=listed(first, types),
-            b=listed(second, types),
-        )
+        found = dtw.align_pair(metric, first.compiled, second.compiled)
+        return Alignment(*found, listed(first, types), listed(second, types))
 
     def pdist(self, cohort: Cohort, n_jobs: Jobs = None) -> Floats:
         """Measure the distance between each pair of patients.

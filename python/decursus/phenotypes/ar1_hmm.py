@@ -52,8 +52,11 @@ class Emissions:
         means = _fit_means(design, points, shares, precision)
         residuals = points - design @ means
         squares = np.einsum("sn,snk,snk->nk", shares, residuals, residuals)
-        log_scales = _fit_log_scales(design[:, :2], squares, panel.row_weights, precision)
-        residuals *= np.exp(design[:, :2] @ -log_scales)
+        # H is the same in all of a patient's rows.
+        firsts, lengths = panel.offsets[:-1], np.diff(panel.offsets)
+        own, squares = design[firsts, :2], np.add.reduceat(squares, firsts)
+        log_scales = _fit_log_scales(own, squares, panel.weights * lengths, precision)
+        residuals *= np.exp(own @ -log_scales).repeat(lengths, axis=0)
 
         total = panel.row_weights.sum()
         moments = sum((r.T * share) @ r for r, share in zip(residuals, shares, strict=True)) / total

@@ -286,13 +286,14 @@ class Features:
         if len(missing) or self.rules.values or not values.data.all():
             values = values.copy()
             values.data[missing] = self.fills[values.indices[missing]]
-            values.data -= (self.fills * self.results).take(values.indices)
+            if self.rules.values:
+                values.data -= (self.fills * self.results).take(values.indices)
             values.eliminate_zeros()
         if self.knees.any():
-            knees = np.where(self.knees > 0, self.knees, 1).take(values.indices)
-            bent = np.copysign(np.log1p(abs(values.data) / knees) * knees, values.data)
-            if not self.knees.all():
-                bent = np.where((self.knees > 0).take(values.indices), bent, values.data)
+            bends, bent = self.knees > 0, values.data.copy()
+            cells = slice(None) if bends.all() else np.flatnonzero(bends.take(values.indices))
+            own, knees = bent[cells], self.knees.take(values.indices[cells])
+            bent[cells] = np.copysign(np.log1p(abs(own) / knees) * knees, own)
             flattened = sparse.csr_array((bent, values.indices, values.indptr), values.shape)
             values = sparse.hstack([flattened, values], format="csr")
         rows = periods.offsets, periods.periods, periods.labels

@@ -5,18 +5,17 @@ ahead. Its values fall into `LEVELS` levels, on a grid that follows from their m
 alone, so a curve is a row of a table and no threshold is any patient's value.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from decursus._arrays import Bools, Floats, Ints
-from decursus._core import markov
+from decursus._core import histories
 from decursus._privacy import SMALLEST_SHOWN
 from decursus._stats import from_then_on
 from decursus.data.values import is_extreme
@@ -30,95 +29,25 @@ OF_MEASUREMENTS = (
     *("lowest", "highest", "change", "rise", "fall"),
 )
 OF_CODES = ("now", "highest", "mean", "recency")
-LEVELS = 128
+LEVELS = histories.LEVELS
 Levels = NDArray[np.uint8]
 _SEARCHES, _STUMPS_PER_SEARCH = 2, 10
 _ACTIVE = 4
 _COARSE = 4
-_LEVELS_PER_UNIT = 24
 # So many measurements always take part. Other features must be among the best in some test.
 _UNSCREENED = 40
 _BEST_PER_TEST = 4
 _NEGLIGIBLE = 0.005
 
 
-def summaries(
-    panel: Panel, features: Ints, kinds: Sequence[str], results: Bools
-) -> Iterator[tuple[Ints, Floats]]:
-    """Yield the views of each kind, and their values: shape (rows, views), NaN if unknown.
+def views_of(panel: Panel, features: Ints, kinds: Sequence[str], results: Bools) -> histories.Views:
+    """Return the view of each of `features` with the kind beside it.
 
-    A view is one of `features` with the kind beside it. `results` says of all features whether an
-    empty cell is missing.
+    `results` says of all features whether an empty cell is missing.
     """
     assert panel.recorded is not None
-    columns, sources = np.unique(features, return_inverse=True)
-    now = panel.recorded[:, columns].toarray(order="F")
-    now[(now == 0) & results[columns]] = np.nan
-    history = _History(now, panel)
-    for kind in dict.fromkeys(kinds):
-        views = np.flatnonzero(np.array(kinds) == kind)
-        yield views, getattr(history, kind).T[sources[views]].T
-
-
-class _History:
-    """Each summary has the shape of `now`: (rows, features)."""
-
-    def __init__(self, now: Floats, panel: Panel) -> None:
-        self.now, self._panel = now, panel
-
-    @cached_property
-    def measured(self) -> Floats:
-        return 1.0 - np.isnan(self.now)
-
-    @cached_property
-    def carried(self) -> Floats:
-        """The last known value."""
-        return self._by_patient(self.now, "last")
-
-    @property
-    def mean(self) -> Floats:
-        return self._by_patient(self.now, "sum") / self._by_patient(self.measured, "sum")
-
-    @cached_property
-    def lowest(self) -> Floats:
-        return self._by_patient(self.carried, "min")
-
-    @cached_property
-    def highest(self) -> Floats:
-        return self._by_patient(self.carried, "max")
-
-    @property
-    def change(self) -> Floats:
-        """From the baseline, which is the patient's first value."""
-        return self.carried - self._by_patient(self.now, "first")
-
-    @property
-    def rise(self) -> Floats:
-        return self.carried - self.lowest
-
-    @property
-    def fall(self) -> Floats:
-        return self.highest - self.carried
-
-    @property
-    def recency(self) -> Floats:
-        """1 / the periods since a code last occurred, counting that one. 0 before the first."""
-        time = self._panel.time[:, None]
-        return 1 / (1 + time - self._by_patient(np.where(self.now > 0, time, -np.inf), "max"))
-
-    def _by_patient(self, values: Floats, summary: str) -> Floats:
-        return markov.running(summary, values.T, self._panel.offsets).T
-
-
-def _levels(values: Floats, centers: Floats, scales: Floats) -> Levels:
-    """Return each value's level. They lie closest at the centre, which is also a blank's."""
-    with np.errstate(over="ignore"):
-        warped = np.divide(values - centers, scales, out=np.empty_like(values, np.float32))
-    np.arcsinh(warped, out=warped)
-    warped *= _LEVELS_PER_UNIT
-    np.putmask(warped.T, np.isnan(warped).T, 0)
-    warped += LEVELS / 2
-    return warped.clip(0, LEVELS - 1, out=warped).astype(np.uint8)
+    cells = panel.recorded.indptr, panel.recorded.indices, panel.recorded.data
+    return histories.Views(*cells, panel.offsets, panel.time, results, features, kinds)
 
 
 def fit_steps(
@@ -136,31 +65,26 @@ def fit_steps(
     prevalence = (hits.sum(axis=1) + 0.5) / (trials.sum(axis=1) + 1)
     odds = np.log(prevalence / (1 - prevalence))[:, None] + np.zeros(rows)
     steps = np.zeros((len(folds), columns, LEVELS))
-    width = LEVELS // _COARSE
-    ones = np.ones(levels.size), (levels // _COARSE + np.arange(columns) * width).ravel()
-    coarse = sparse.csr_array((*ones, np.arange(rows + 1) * columns), (rows, columns * width))
 
-    def derivatives() -> tuple[Floats, Floats]:
-        chance = expit(odds)
-        return hits - trials * chance, trials * chance * (1 - chance)
+    def sums_in(chosen: Ints) -> Floats:
+        """Return the likelihood's slope and curvature, shape (2, folds, chosen, levels)."""
+        chance = 1 / (1 + np.exp(-odds))  # Several times as fast as SciPy's expit.
+        expected = trials * chance
+        sums = histories.level_sums(levels, chosen, hits - expected, expected * (1 - chance))
+        return np.moveaxis(sums, -1, 0)
 
     for _ in range(_SEARCHES):
-        sums = ((each @ coarse).reshape(len(folds), columns, width) for each in derivatives())
-        merit = np.where(allowed.T, _splits(*sums)[0].max(axis=2), -np.inf)
+        sums = sums_in(np.tile(np.arange(columns), (len(folds), 1)))
+        coarse = sum(sums[..., at::_COARSE] for at in range(_COARSE))
+        merit = np.where(allowed.T, _splits(*np.asarray(coarse))[0].max(axis=2), -np.inf)
         active = np.argsort(-merit, axis=1, kind="stable")[:, :_ACTIVE]
-        usable = np.take_along_axis(allowed.T, active, axis=1)[:, :, None]
-        own, shape = levels.T[active], (*active.shape, LEVELS)
-        cells = (own + LEVELS * np.arange(active.size).reshape(*active.shape, 1)).ravel()
+        usable, own = np.take_along_axis(allowed.T, active, axis=1)[:, :, None], levels.T[active]
         for _ in range(_STUMPS_PER_SEARCH):
-            spread = (each.repeat(active.shape[1], axis=0).ravel() for each in derivatives())
-            sums = (
-                np.bincount(cells, each, active.size * LEVELS).reshape(shape) for each in spread
-            )
-            gains, below, above = _splits(*(each * usable for each in sums))
+            gains, below, above = _splits(*sums_in(active) * usable)
             best = folds, gains.max(axis=2).argmax(axis=1)
             curve = priors.STEP_RATE * _mean_stump(gains[best], below[best], above[best])
             steps[folds, active[best]] += curve
-            odds += np.take_along_axis(curve, own[best], axis=1)
+            odds += curve.take(own[best] + LEVELS * folds[:, None])
     return odds.T, steps
 
 
@@ -202,12 +126,8 @@ class FlexibleScore:
 
     def __call__(self, panel: Panel, features: Features) -> Floats:
         """Return each row's score."""
-        score = np.zeros(len(panel.periods))
-        for views, values in summaries(panel, self.features, self.kinds, features.results):
-            levels = _levels(values, self.centers[views], self.scales[views])
-            for curve, own in zip(self.curves[views], levels.T, strict=True):
-                score += curve.take(own)
-        return score
+        views = views_of(panel, self.features, self.kinds, features.results)
+        return views.score(self.centers, self.scales, self.curves)
 
     def take(self, views: Ints) -> Self:
         """Return the score of these views alone."""
@@ -295,9 +215,7 @@ def _views(
     columns = np.append(measurements.repeat(len(OF_MEASUREMENTS)), codes.repeat(len(OF_CODES)))
     kinds = OF_MEASUREMENTS * len(measurements) + OF_CODES * len(codes)
 
-    values = np.empty((len(labelled.periods), len(kinds)), order="F")
-    for some, found in summaries(labelled, columns, kinds, features.results):
-        values[:, some] = found
+    values = views_of(labelled, columns, kinds, features.results).values()
     known = np.sum(~np.isnan(values), axis=0).clip(1)
     centers = np.nansum(values, axis=0) / known
     scales = np.nansum(abs(values - centers), axis=0) / known
@@ -305,7 +223,7 @@ def _views(
     flat = np.zeros((len(kinds), LEVELS))
     views = FlexibleScore(columns, kinds, centers, scales, flat, np.zeros(len(patients)))
 
-    levels = _levels(values, centers, scales)
+    levels = histories.levels(values, centers, scales)
     starts, fifth = labelled.offsets[:-1], min(SMALLEST_SHOWN, len(labelled))
     low = np.sort(np.minimum.reduceat(levels, starts), axis=0)[fifth - 1]
     high = np.sort(np.maximum.reduceat(levels, starts), axis=0)[-fifth]
@@ -314,7 +232,8 @@ def _views(
     kept = np.sort(np.array(list(distinct.values()), dtype=np.int64))
     low, high = low[kept], high[kept]
     grid = np.arange(LEVELS).clip(low[:, None], high[:, None])
-    return views.take(kept), levels[:, kept].clip(low, high), grid, allowed[columns[kept]]
+    levels = levels.take(kept, axis=1).clip(low, high)
+    return views.take(kept), levels, grid, allowed[columns[kept]]
 
 
 def _signs(values: sparse.csr_array, means: Floats) -> sparse.csr_array:

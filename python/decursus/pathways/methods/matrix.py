@@ -24,7 +24,8 @@ def link(distances: Floats, weights: Floats, method: str) -> Floats:
     """Return the tree of members that stand for `weights` patients. May overwrite `distances`."""
     if method in ("single", "complete") or (weights == 1).all():
         return hierarchy.linkage(distances, method)
-    return _numbered(_weighted_merges(distances, weights.copy(), method == "ward"))
+    merges = dtw.linkage(distances, weights, method == "ward")  # SciPy takes no weights.
+    return _numbered(sorted(merges, key=lambda merge: merge[2]))
 
 
 def cut(tree: Floats, n_clusters: int) -> Ints:
@@ -65,43 +66,6 @@ def _numbered(merges: list[tuple[int, int, float]]) -> Floats:
         node[sets[a]] = leaves + len(rows)
         rows.append((*joined, height, sets.subset_size(a)))
     return np.array(rows, dtype=np.float64).reshape(-1, 4)
-
-
-def _weighted_merges(
-    distances: Floats, weights: Floats, ward: bool
-) -> list[tuple[int, int, float]]:
-    """Nearest-neighbour chains with Lance-Williams updates, since SciPy takes no weights."""
-    alive = np.arange(len(weights))
-    starts = alive * (2 * len(alive) - alive - 3) // 2 - 1
-    if ward:
-        for a in alive[:-1]:
-            row, later = distances[starts[a] + a + 1 : starts[a] + len(alive)], weights[a + 1 :]
-            row *= row * 2 * weights[a] * later / (weights[a] + later)
-
-    def cells(member: int, others: Ints) -> Ints:
-        return np.where(others < member, starts[others] + member, starts[member] + others)
-
-    merges, chain = [], [0]
-    while len(alive) > 1:
-        a = chain[-1] if chain else int(alive[0])
-        chain = chain or [a]
-        others = alive[alive != a]
-        from_a = distances[cells(a, others)]
-        nearest = int(from_a.argmin())
-        # Going back wins a tie, or the chain could run in a circle.
-        if len(chain) == 1 or from_a[nearest] < from_a[others.searchsorted(chain[-2])]:
-            chain.append(int(others[nearest]))
-            continue
-        b, height = chain[-2], float(from_a[nearest])
-        del chain[-2:]
-        alive, rest = others, others != b
-        others, from_a = others[rest], from_a[rest]
-        of_b, extra = cells(b, others), weights[others] * ward
-        pooled = (weights[a] + extra) * from_a + (weights[b] + extra) * distances[of_b]
-        distances[of_b] = (pooled - extra * height) / (weights[a] + weights[b] + extra)
-        weights[b] += weights[a]
-        merges.append((a, b, max(height, 0) ** 0.5 if ward else height))
-    return sorted(merges, key=lambda merge: merge[2])
 
 
 class Tree(Method):
