@@ -13,7 +13,7 @@ from decursus import SAMGEP
 from decursus.datasets.phenotypes import simulate_phenotypes
 from decursus.phenotypes.ar1_hmm import GaussianChain
 from decursus.phenotypes.inference import infer
-from decursus.phenotypes.inputs import ChainCovariates, Panel, cut_by_rows
+from decursus.phenotypes.panel import ChainCovariates, Panel, cut_by_rows
 from harness import check, finish, in_fresh_process, seconds
 from phenotype_accuracy import samgep_simdata, vignette_split
 

@@ -47,3 +47,8 @@ def join_optional(pieces: Sequence[tuple[NDArray[Any] | None, int]], blank: Any 
     if kind is None:
         return None
     return np.concatenate([np.full(n, blank, kind) if a is None else a for a, n in pieces])
+
+
+def first_rows(flags: Bools, offsets: Ints) -> Ints:
+    """Return each run's first flagged row, or the number of rows if there is none."""
+    return np.minimum.reduceat(np.where(flags, np.arange(len(flags)), len(flags)), offsets[:-1])

@@ -10,7 +10,7 @@ from decursus._core import markov
 from decursus.phenotypes.ar1_hmm import GaussianChain
 from decursus.phenotypes.crf import CRF
 from decursus.phenotypes.inference import MixturePosterior, infer, most_likely_path
-from decursus.phenotypes.inputs import ChainCovariates, Panel
+from decursus.phenotypes.panel import ChainCovariates, Panel
 
 LENGTH = 12
 START, LEVELS, TRENDS = [-1, 0.5], np.array([-2, 1]), [0.4, -0.3, 0.3]

@@ -8,8 +8,8 @@ import decursus as dc
 from decursus._core import histories
 from decursus.phenotypes.default import _separated
 from decursus.phenotypes.flexible import OF_MEASUREMENTS, fit_steps, views_of
-from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.metrics import auc
+from decursus.phenotypes.panel import Panel
 
 PATIENTS, LENGTH = 200, 8
 ROWS = PATIENTS * LENGTH

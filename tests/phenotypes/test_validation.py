@@ -8,7 +8,8 @@ import pytest
 from scipy.stats import binomtest
 
 import decursus as dc
-from decursus.phenotypes.charts import Charts, first_rows, withheld_in
+from decursus._arrays import first_rows
+from decursus.phenotypes.charts import Charts, withheld_in
 from decursus.phenotypes.metrics import auc_gain
 
 

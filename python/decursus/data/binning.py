@@ -30,7 +30,6 @@ from decursus.data.notes import Note, counted
 from decursus.data.ordering import patient_blocks
 from decursus.data.period_rules import PeriodRules, check_spans, check_total, whole_periods
 from decursus.data.periods import UNLABELLED, Periods
-from decursus.data.precision import window_ends
 from decursus.data.sparse_rows import RowStack, recorded_per_period
 from decursus.data.timelines import shifted, with_patients
 from decursus.data.values import (
@@ -40,6 +39,7 @@ from decursus.data.values import (
     value_columns,
     value_names,
 )
+from decursus.data.whole_days import window_ends
 from decursus.errors import InputError
 
 NO_START = "Patients left out, as they lack the start event: {count}."
@@ -59,7 +59,7 @@ def bin_events(
     onset: bool = False,
     unknown_patients: str = "refuse",
 ) -> Periods:
-    """Return the periods of events that are `observing`. `make_periods` describes the arguments."""
+    """Return the periods of events in observed time. `make_periods` describes the arguments."""
     if not 0 < length < np.inf:
         raise InputError(f"The period length must be a number above 0, not {length}.")
     if labels is not None:
@@ -173,7 +173,7 @@ def not_features(types: Sequence[str], rules: PeriodRules) -> Bools:
 
 
 def count_periods(events: Events, rules: PeriodRules, labels: Labels | None) -> Periods:
-    """Return the unlabelled periods of events that have had the rules' start."""
+    """Return the periods, as yet unlabelled, of events that begin at any start code."""
     events = _from_observation(events) if rules.observed_time else replace(events, ends=None)
     offsets, numbers = _period_numbers(events, rules, labels)
     columns = pd.Index(rules.features).get_indexer(pd.Index(events.types)).astype(np.int32)

@@ -19,7 +19,6 @@ from decursus.data.eras import made_lasting, make_eras
 from decursus.data.history import Rule, StepCount
 from decursus.data.ids import like_ids, match_ids
 from decursus.data.ordering import follows
-from decursus.data.precision import cut_to_days, deaths_last, place_days, window_ends
 from decursus.data.timelines import (
     AnyEvents,
     Timelines,
@@ -30,6 +29,7 @@ from decursus.data.timelines import (
     resorted,
     shifted,
 )
+from decursus.data.whole_days import cut_to_days, deaths_last, place_days, window_ends
 from decursus.errors import InputError
 
 _Applied = tuple[Timelines, str | None]
@@ -228,6 +228,7 @@ def _where(events: Timelines, condition: str, table: Any) -> _Applied:
 def _align(
     events: Timelines, index: list[str] | None, table: Any, washout: float | None = None
 ) -> _Applied:
+    """Make time 0 each patient's first index event or date that is observed and washed out."""
     if index is None:
         what, table = "index date", _required(table, "index date", "--index-dates")
         moments = observation.moments_by_patient(events, table, what)

@@ -16,8 +16,8 @@ from decursus.data.code_matching import matches
 from decursus.data.follow_up import ended_in_death
 from decursus.data.history import Rule
 from decursus.data.ordering import sort_rows
-from decursus.data.precision import cut_to_days
 from decursus.data.timelines import Timelines, death_types, keep_rows, take_rows
+from decursus.data.whole_days import cut_to_days
 from decursus.errors import InputError
 
 MIN_OVERLAP = 30.0

@@ -69,7 +69,7 @@ class History:
         return replace(self, counts=(*self.counts, count), everybody=self.everybody and not fewer)
 
     def reaching(self, patients: int, events: int) -> Self:
-        """Return the history with a last count of this size, which `take` may have changed."""
+        """Return the history, with a step "Subset" if `take` has changed the cohort's size."""
         if self.counts and self.counts[-1][1:3] == (patients, events):
             return self
         return self.counting(StepCount("Subset" if self.counts else "All events", patients, events))

@@ -248,7 +248,10 @@ def _with_sampling(periods: Periods, labels: Labels, patients: Ints) -> Periods:
 def check_known(
     ids: "pd.Index[Any]", labels: Labels, unknown_patients: str, excluded: int = 0
 ) -> None:
-    """Refuse labels for other patients, unless the `excluded` of cohort rules can be those."""
+    """Refuse labels of patients who are not among `ids`.
+
+    Up to `excluded` of them are allowed, since the cohort's rules left out that many patients.
+    """
     if unknown_patients not in _UNKNOWN_PATIENTS:
         raise InputError(f"unknown_patients is refuse, drop or keep, not {unknown_patients!r}.")
     unknown = match_ids(ids, labels.ids) < 0
@@ -383,6 +386,7 @@ def _refuse_clash(periods: Periods, labels: Labels, rows: Ints) -> None:
 
 
 def _periods_of_times(labels: Labels, periods: Periods, patients: Ints) -> dict[str, Floats]:
+    """Return, for each column of times that labels can have, each row's period, or NaN."""
     origins: NDArray[Any] = np.zeros(len(patients))
     if periods.origins is not None:
         origins = periods.origins[patients]

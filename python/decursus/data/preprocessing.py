@@ -124,7 +124,7 @@ def _require_earlier(events: Events, rules: list[Rule]) -> None:
 
 
 def _shareable(events: Events) -> list[Rule]:
-    """Return the rules that name no rare type. A model passes over such types in any case."""
+    """Return the rules that a model may hold: those that name no type of under 5 patients."""
     return [rule for rule in events.rules if not rule.get("confidential")]
 
 

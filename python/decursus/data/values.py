@@ -134,7 +134,7 @@ def code_of(numbers: Floats, codes: Floats = CODES) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Placeholders:
-    """Which codes mean "missing" in which feature, whether or not they have been seen there."""
+    """Which numbers, such as 9999, mean "missing" in each feature, if they should occur there."""
 
     saved_as = "placeholders"
 

@@ -10,7 +10,7 @@ from decursus.data.code_matching import Patterns, are_named, as_patterns
 from decursus.errors import InputError
 from decursus.phenotypes import priors
 from decursus.phenotypes.inference import infer
-from decursus.phenotypes.inputs import Panel
+from decursus.phenotypes.panel import Panel
 from decursus.phenotypes.training import Background
 
 _ROWS = 15_000

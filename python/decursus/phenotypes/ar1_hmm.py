@@ -10,8 +10,8 @@ from decursus._core import markov
 from decursus.phenotypes import priors
 from decursus.phenotypes.crf import maximise_posterior
 from decursus.phenotypes.inference import Members, Posterior, infer, tilted
-from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.logistic import fit_logistic, softplus
+from decursus.phenotypes.panel import Panel
 
 _MOST_AUTOCORRELATION = 0.98
 # These keep constant or identical dimensions from giving infinite densities.

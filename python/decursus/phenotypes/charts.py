@@ -8,17 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from decursus._arrays import Bools, Floats, Ints, owners
+from decursus._arrays import Bools, Floats, Ints, first_rows, owners
 from decursus._privacy import SMALLEST_SHOWN, is_small
 from decursus.data.periods import UNLABELLED, Periods
 
 _UPPER = 0.975
 _BLANK = (np.nan, np.nan, np.nan)
-
-
-def first_rows(flags: Bools, offsets: Ints) -> Ints:
-    """Return each patient's first flagged row, or the number of rows if there is none."""
-    return np.minimum.reduceat(np.where(flags, np.arange(len(flags)), len(flags)), offsets[:-1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,8 +36,8 @@ from decursus.phenotypes.curves import (
 from decursus.phenotypes.fitting import Fitting
 from decursus.phenotypes.groups import Groups
 from decursus.phenotypes.inference import MixturePosterior
-from decursus.phenotypes.inputs import Panel, cut_by_rows
 from decursus.phenotypes.model import ROWS_PER_BLOCK, PhenotypeModel
+from decursus.phenotypes.panel import Panel, cut_by_rows
 
 _FEWEST_FOLLOWED, _FEWEST_AT_RISK = 10, 5
 _CELLS_PER_BLOCK = 50_000
@@ -59,7 +59,7 @@ class _LabelledTerms:
     offsets: Ints
     periods: Ints
     weights: Floats
-    """The number of unlabelled patients that each stands for."""
+    """The number of unlabelled patients that each labelled one stands for."""
     observed: Floats
     """The terms with the labels taken as true, shape (terms, rows)."""
     errors: Floats
@@ -218,7 +218,7 @@ class UnlabelledSums:
     seed: int
     groups: Groups | None
     prevalent: float
-    """As `Transport.prevalent`."""
+    """The share of the cases in a first period that predate the record."""
 
     def __call__(self, periods: Periods, n_jobs: Jobs = 1, included: Bools | bool = True) -> Sums:
         """Predict each patient by a random fold's model, since those have measured errors."""
@@ -296,6 +296,7 @@ def _total(reviewed: _LabelledTerms, predicted: list[pd.DataFrame]) -> pd.DataFr
 def _labelled_terms(
     fitting: Fitting, periods: Periods, prevalent: float, n_jobs: Jobs
 ) -> _LabelledTerms:
+    """Return each labelled patient's terms, by the model of the fold that held them out."""
     labelled, positions = fitting.training.labelled, fitting.training.positions
     onset = fitting.training.background.onset
     folds = labelled.folds(len(fitting.folds))
@@ -308,7 +309,8 @@ def _labelled_terms(
         )
         found = _held_out_terms(model, held, told, untold)
         observed[:, rows], predicted[:, rows], prevalent_slope[:, rows] = found
-    # Errors on whole histories cancel the fit's own noise. In open periods, nothing does.
+    # The correction removes the fit's own noise only in labelled periods. Where labels leave
+    # periods open, bootstrap refits measure that noise.
     multipliers: Floats = np.empty((0, len(labelled)))
     refitted = np.empty((0, *observed.shape))
     if not labelled.known.all():

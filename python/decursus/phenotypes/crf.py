@@ -11,7 +11,7 @@ from decursus._arrays import Floats
 from decursus._core import markov
 from decursus.phenotypes import priors
 from decursus.phenotypes.inference import Members, tilted
-from decursus.phenotypes.inputs import Panel
+from decursus.phenotypes.panel import Panel
 
 _INFORMATION_PER_ROW = 0.03
 # Log weights beyond this would overflow in the kernel, which multiplies their exponentials.

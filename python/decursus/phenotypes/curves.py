@@ -17,7 +17,7 @@ from decursus._privacy import SMALLEST_SHOWN
 from decursus.data.periods import Periods
 from decursus.errors import InputError
 from decursus.phenotypes.inference import MixturePosterior
-from decursus.phenotypes.inputs import Panel
+from decursus.phenotypes.panel import Panel
 
 CURVES = ("prevalence", "cumulative_incidence", "mean_episodes", "prevalent_at_entry")
 HIGHEST = np.array([[1], [1], [np.inf], [1]])
@@ -64,7 +64,11 @@ class FollowUp:
 
     @classmethod
     def of(cls, periods: Periods, patients: slice | Ints, prevalent: float, reviewed: bool) -> Self:
-        """`prevalent` is the model's chance. With `reviewed`, a dated onset takes its place."""
+        """Describe these patients.
+
+        `prevalent` is the chance that a first-period case predates the record. If `reviewed`, a
+        chart that settles the question takes its place.
+        """
         lengths = periods.offsets[1:][patients] - periods.offsets[:-1][patients]
         chances, none = np.full(len(lengths), prevalent), np.zeros(len(lengths))
         if reviewed and periods.prevalent is not None:
@@ -151,8 +155,8 @@ class LifeTable:
     grid: Ints
     """The periods in which anybody has a row."""
     start: int
-    """Where on the grid the cumulative curves start. Those who enter later count from their second
-    period, as a case in their first may be an old one."""
+    """The position in `grid` at which the cumulative curves start. A patient who enters later is at
+    risk from their second period, as a case in their first may be an old one."""
     discount: Floats
     """In each period, how much of the missed time comes off the numbers at risk."""
 

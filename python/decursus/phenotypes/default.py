@@ -13,8 +13,8 @@ from decursus.phenotypes.ar1_hmm import GaussianChain, state_shares
 from decursus.phenotypes.crf import CRF
 from decursus.phenotypes.flexible import FlexibleFits, FlexibleScore
 from decursus.phenotypes.inference import MixturePosterior
-from decursus.phenotypes.inputs import Panel, cut_by_rows
 from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.panel import Panel, cut_by_rows
 from decursus.phenotypes.score import Scorer, evened, stack
 from decursus.phenotypes.training import Background
 
@@ -178,7 +178,7 @@ class DefaultMethod:
         return _Score(weights[0] * linear.weights, held_out, flexible)
 
     def _prior(self, pair: tuple[float, float]) -> float:
-        """Return a value between that for codes and that for measurements, as the records are."""
+        """Interpolate between a prior for codes and one for measurements, by their shares here."""
         recorded = self.background.sample.recorded
         assert recorded is not None
         share = self.background.features.measured[recorded.indices[:_EM_ROWS]].mean()
@@ -228,7 +228,10 @@ def _best_share(
 
 
 def _separated(labelled: Panel, shares: Floats, scores: Floats) -> Floats:
-    """Return the scores with the cases' moved up, as far as few cases leave their gap in doubt."""
+    """Shrink the gap between the cases' and the others' mean scores towards its prior.
+
+    With few cases, cross-fitted scores may run backwards by chance. A gap is only ever widened.
+    """
     totals = shares.sum(axis=1)
     if not totals.all():
         return scores

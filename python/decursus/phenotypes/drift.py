@@ -17,7 +17,7 @@ from decursus.data.periods import Periods
 from decursus.data.values import STORED_ZERO, type_columns
 from decursus.errors import InputError
 from decursus.phenotypes.features import Features
-from decursus.phenotypes.inputs import cut_by_rows
+from decursus.phenotypes.panel import cut_by_rows
 from decursus.phenotypes.training import bounded_sample, shuffled
 
 SUMMARIES = ("cohort", "patients", "recorded", "level", "spread")
@@ -39,7 +39,10 @@ class DriftError(InputError):
 
 
 def feature_sums(periods: Periods, features: Features) -> pd.DataFrame:
-    """Return, for each of a model's features, sums over patients that add up over partitions."""
+    """Return, for each of a model's features, the cohort's size and the `_sums` over patients.
+
+    Those of partitions add up.
+    """
     blocks = (np.arange(b.start, b.stop) for b in cut_by_rows(periods.lengths, _ROWS_PER_BLOCK))
     sums = sum(_sums(features.cleaned(periods.take(block))) for block in blocks)
     names = pd.Index(features.names, name="feature")

@@ -7,7 +7,7 @@ from scipy import linalg, sparse
 from decursus._arrays import Floats, Ints
 from decursus._wording import listed
 from decursus.errors import InputError
-from decursus.phenotypes.inputs import Panel
+from decursus.phenotypes.panel import Panel
 from decursus.phenotypes.training import Background
 
 # Only the commonest features serve as context, which bounds every square matrix.

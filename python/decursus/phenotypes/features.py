@@ -18,7 +18,7 @@ from decursus.data.periods import Periods
 from decursus.data.sparse_rows import find_counts, recorded_per_period
 from decursus.data.values import Placeholders, predictor_columns, type_columns
 from decursus.errors import InputError
-from decursus.phenotypes.inputs import Panel
+from decursus.phenotypes.panel import Panel
 
 SPARSE = 0.75
 """A feature is sparse if fewer than this share of its values are other than 0."""
@@ -66,7 +66,7 @@ class Fences:
 
     @classmethod
     def of(cls, sample: Periods) -> Self:
-        """Features that are often 0 get no fence: their large values are their signal."""
+        """Learn the ranges. A feature that is often 0, such as a code's count, gets none."""
         values = sample.values[:: len(sample.periods) // _FENCE_ROWS + 1]
         count, known = values.shape[1], ~np.isnan(values.data)
         stored, blank = (np.bincount(values.indices[at], minlength=count) for at in (known, ~known))
@@ -125,7 +125,7 @@ class Features:
     """How the training data was made. The readers take them, to treat new data alike."""
     placeholders: Placeholders | None = None
     recounts: bool = False
-    """Whether utilization counts these features alone, so that those left out cannot move it."""
+    """Whether utilization is counted again from these features, so that unknown ones are moot."""
     fences: Fences | None = None
     measured: Bools = field(default_factory=lambda: np.zeros(0, bool))
     """Which features are measurements, and not codes. It is empty in a model of format 1 or 2."""
@@ -315,6 +315,7 @@ class Features:
         return np.flatnonzero(_among(self.names, tuple(absent)) & self.measured & ~self.results)
 
     def _selected(self, periods: Periods) -> Periods:
+        """Return a copy whose columns are the model's features, in its order and on its scale."""
         values = periods.values
         data, columns = values.data.astype(np.float64), values.indices.copy()
         if periods.features != self.names:

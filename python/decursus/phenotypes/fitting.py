@@ -16,8 +16,8 @@ from decursus.errors import InputError
 from decursus.phenotypes.anchor import anchor_columns, silver_panel
 from decursus.phenotypes.default import DefaultMethod
 from decursus.phenotypes.embeddings import learn_embeddings, match_embeddings
-from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.panel import Panel
 from decursus.phenotypes.paper import PaperMethod
 from decursus.phenotypes.predict import OUTPUTS
 from decursus.phenotypes.training import Background, Training

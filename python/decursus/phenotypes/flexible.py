@@ -21,8 +21,8 @@ from decursus._stats import from_then_on
 from decursus.data.values import is_extreme
 from decursus.phenotypes import priors
 from decursus.phenotypes.features import Features, patients_with
-from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.logistic import fit_ridge, residuals
+from decursus.phenotypes.panel import Panel
 
 OF_MEASUREMENTS = (
     *("now", "carried", "measured", "mean"),

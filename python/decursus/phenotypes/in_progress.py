@@ -18,9 +18,9 @@ from decursus._arrays import Floats, Ints, offsets_of, owners
 from decursus._core import markov
 from decursus.phenotypes.ar1_hmm import GaussianChain
 from decursus.phenotypes.crf import CRF
-from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.logistic import fit_logistic, softplus
 from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.panel import Panel
 
 _LEVEL_PRECISION = 0.01
 # For each patient's worth of rows, since a patient's rows are far from independent.
@@ -125,7 +125,7 @@ def ends_are_informative(labelled: Panel) -> bool:
     return bool(abs(effects[0]) > max(_LEAST_LOG_ODDS, _SURE * np.sqrt(variance)))
 
 
-def cut_short(labelled: Panel, scores: Floats) -> tuple[Panel, Floats]:
+def truncated_records(labelled: Panel, scores: Floats) -> tuple[Panel, Floats]:
     """Return records that stop at evenly spread rows, as an extract would cut them, and scores."""
     rows = len(labelled.periods)
     lengths: Ints = np.arange(rows) - labelled.offsets[labelled.owners] + 1

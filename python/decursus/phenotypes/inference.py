@@ -12,7 +12,7 @@ import numpy as np
 from decursus._arrays import Floats, Ints, take_runs
 from decursus._core import markov
 from decursus.data.periods import UNLABELLED
-from decursus.phenotypes.inputs import Panel, States
+from decursus.phenotypes.panel import Panel, States
 
 # The share and the 2 x 2 blocks of each chain.
 Members = list[tuple[float, Floats]]

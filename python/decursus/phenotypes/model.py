@@ -16,7 +16,7 @@ from decursus.phenotypes.crf import CRF
 from decursus.phenotypes.features import Features
 from decursus.phenotypes.flexible import FlexibleScore
 from decursus.phenotypes.inference import Members, MixturePosterior, recalibrated
-from decursus.phenotypes.inputs import ChainCovariates, Panel, cut_by_rows
+from decursus.phenotypes.panel import ChainCovariates, Panel, cut_by_rows
 
 Result = TypeVar("Result")
 ROWS_PER_BLOCK = 10_000

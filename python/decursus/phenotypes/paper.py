@@ -10,9 +10,9 @@ from scipy import sparse
 from decursus._arrays import Floats, Ints
 from decursus.phenotypes.ar1_hmm import GaussianChain, state_shares
 from decursus.phenotypes.inference import infer
-from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.metrics import auc
 from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.panel import Panel
 from decursus.phenotypes.training import Background
 
 _PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01)

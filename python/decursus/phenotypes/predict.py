@@ -18,16 +18,21 @@ from decursus.errors import InputError
 from decursus.phenotypes.curves import FollowUp, added_up, row_terms, sums_by_period
 from decursus.phenotypes.in_progress import PastOnly
 from decursus.phenotypes.inference import MixturePosterior, most_likely_path, next_state
-from decursus.phenotypes.inputs import Panel, cut_by_rows
 from decursus.phenotypes.metrics import count_episodes
 from decursus.phenotypes.model import ROWS_PER_BLOCK, PhenotypeModel
+from decursus.phenotypes.panel import Panel, cut_by_rows
 
 OUTPUTS = ("probability", "cumulative_probability", "expected_episodes")
 _ONSET_QUANTILES = {"onset": 0.5, "onset_low": 0.05, "onset_high": 0.95}
 
 
 class Predictions:
-    """Runs the model once, and keeps the tables named in `wanted`: the methods below."""
+    """Runs the model over a cohort once, and keeps what the `wanted` tables need.
+
+    Each of `wanted` names a method: "rows", "patients", "episodes" or "sums". `prevalent` is the
+    share of first-period cases that predate the record. With `past`, each period is predicted from
+    the past alone, and only "rows" can be had.
+    """
 
     def __init__(
         self,
@@ -39,7 +44,6 @@ class Predictions:
         prevalent: float = 0.0,
         past: PastOnly | None = None,
     ) -> None:
-        """`prevalent` is that of `Transport`. With `past` there are only rows, from the past."""
         self._reviewed = reviewed = use_labels and model.onset and not past
         if reviewed:
             as_onset(periods)

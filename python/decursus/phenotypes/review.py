@@ -12,7 +12,7 @@ from decursus._stats import from_then_on
 from decursus.data.code_matching import Patterns, matches, require_match, spelt_out
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
-from decursus.phenotypes.inputs import Panel
+from decursus.phenotypes.panel import Panel
 from decursus.phenotypes.samgep import SAMGEP
 from decursus.phenotypes.training import Seed, check_periods, patients_by_label, seed_of, shuffled
 
@@ -147,7 +147,7 @@ def _outlook(periods: Periods, coded: Floats, model: SAMGEP) -> tuple[Floats, Fl
 
 
 def _sheet(drawn: Periods, form: str, number: int, chances: Floats) -> pd.DataFrame:
-    """No prediction is shown, as it would sway the reviewer."""
+    """Return the sheet to fill in. It shows no prediction, which would sway the reviewer."""
     each: Ints = drawn.lengths if form == "periods" else np.ones(len(drawn), np.int64)
     ids = drawn.ids.repeat(each)
     columns: dict[str, Any] = {"id": ids}

@@ -10,8 +10,8 @@ from scipy.special import expit
 from decursus._arrays import Floats, Ints
 from decursus.phenotypes import priors
 from decursus.phenotypes.embeddings import shared_directions
-from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.logistic import fit_logistic, fit_ridge, residuals, softplus
+from decursus.phenotypes.panel import Panel
 from decursus.phenotypes.training import Background
 
 _SAMPLE_ROWS = 15_000
@@ -20,7 +20,11 @@ _MANY_ROWS = 20_000
 
 
 def stack(scores: Floats, shares: Floats, prior: Floats, owners: Ints, spread: float) -> Floats:
-    """Return weights of 0 or more for the scores, shrunk towards the proportions in `prior`."""
+    """Return weights of 0 or more for the scores, shrunk towards the proportions in `prior`.
+
+    `scores` has the shape (rows, candidates), and `shares` (2, rows): how much each row counts as
+    an example of each state. `owners` is each row's patient.
+    """
     design = np.column_stack([scores, np.ones(len(scores))])
     hits, trials = shares[1], shares.sum(axis=0)
     usual = np.column_stack([scores @ prior, design[:, -1]])
@@ -64,6 +68,7 @@ class Scorer:
 
     @classmethod
     def prepare(cls, background: Background, vectors: Floats | None, anchor: Ints | None) -> Self:
+        """Work out the priors from the cohort's features, any embeddings and any anchor."""
         values, deviations = background.sample.values, background.deviations
         varies = deviations > 0
         inverse = np.divide(1, deviations, out=np.zeros_like(deviations), where=varies)

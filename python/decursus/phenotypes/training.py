@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from decursus._arrays import Floats, Ints
+from decursus._arrays import Floats, Ints, first_rows
 from decursus._privacy import is_small
 from decursus.data.ids import checked_weights, id_hashes
 from decursus.data.labels import as_onset
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
 from decursus.phenotypes.features import Features
-from decursus.phenotypes.inputs import ChainCovariates, Panel, States
+from decursus.phenotypes.panel import ChainCovariates, Panel, States
 
 FEWEST_PATIENTS = 5
 Seed = int | np.random.Generator | np.random.RandomState | None
@@ -74,7 +74,7 @@ def _implied_labels(panel: Panel) -> States:
     """Return an onset phenotype's labels, with each 0 carried back and each 1 carried forward."""
     rows, starts = np.arange(len(panel.labels)), panel.offsets[:-1]
     last_off = np.maximum.reduceat(np.where(panel.labels == 0, rows, -1), starts)
-    first_on = np.minimum.reduceat(np.where(panel.labels == 1, rows, len(rows)), starts)
+    first_on = first_rows(panel.labels == 1, panel.offsets)
     labels = np.full(len(rows), UNLABELLED, np.int8)
     labels[rows <= last_off[panel.owners]] = 0
     labels[rows >= first_on[panel.owners]] = 1
@@ -88,7 +88,7 @@ def patients_by_label(periods: Periods) -> list[int]:
 
 
 def too_few(periods: Periods) -> bool:
-    """Return whether 1 to 4 patients have a label, so that a fit to it would describe them."""
+    """Return whether only 1 to 4 patients are labelled 0, or 1. A fit would describe those few."""
     return bool(is_small(patients_by_label(periods)).any())
 
 
@@ -119,7 +119,7 @@ def check_enough(labelled: Periods) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    """All that a fit takes from the cohort at large. No label's value has touched it."""
+    """What a fit learns from the whole cohort without reading any label, so all folds share it."""
 
     onset: bool
     features: Features

@@ -18,10 +18,15 @@ from decursus.phenotypes.curves import prevalent_share
 from decursus.phenotypes.default import DefaultMethod
 from decursus.phenotypes.drift import SUMMARIES, sample_features
 from decursus.phenotypes.fitting import Fitting, split_fold
-from decursus.phenotypes.in_progress import Chains, PastOnly, cut_short, ends_are_informative
+from decursus.phenotypes.in_progress import (
+    Chains,
+    PastOnly,
+    ends_are_informative,
+    truncated_records,
+)
 from decursus.phenotypes.inference import Members, MixturePosterior, recalibrated
-from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.panel import Panel
 from decursus.phenotypes.training import check_enough, shuffled, too_few
 from decursus.phenotypes.validation import Validation, blind_outputs, fit_time_alone, labelled_frame
 from decursus.phenotypes.weighting import Sampling
@@ -38,16 +43,21 @@ _FOLDS = 5
 
 @dataclass(frozen=True, eq=False)
 class Transport:
-    """The defaults are those of a model file from before any of this was kept."""
+    """What a model needs to be applied, validated and recalibrated at another site.
+
+    The defaults stand for a model of format 1 or 2, which kept none of it.
+    """
 
     saved_as = "transport"
 
     prevalent: float = 0.0
     """The share of the cases in a first period that predate the record."""
     time_alone: CRF | None = None
+    """The baseline: the model's field, fitted without features."""
     unfinished: Chains | None = None
-    """None unless the end of a record carries part of the prediction."""
+    """The chains for records in progress. None where the end of a record tells nothing."""
     past: PastOnly | None = None
+    """The regressions that predict each period from the past alone."""
     features: pd.DataFrame | None = None
     """The training cohort, as `summarise_features` gives it."""
     charts: tuple[int, ...] = ()
@@ -63,7 +73,7 @@ class Transport:
         method, labelled = fitting.method, fitting.training.labelled
         unfinished = None
         if isinstance(method, DefaultMethod) and ends_are_informative(labelled):
-            cut, own = cut_short(labelled, scores)
+            cut, own = truncated_records(labelled, scores)
             unfinished = Chains(*method.fit_chains(cut, model.covariates.design(cut), own))
         charts = fitting.training.positions
         return cls(

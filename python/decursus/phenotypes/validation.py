@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from decursus._arrays import Floats, Ints, offsets_of, take_runs
+from decursus._arrays import Floats, Ints, first_rows, offsets_of, take_runs
 from decursus.data.ids import id_hashes, match_ids
 from decursus.data.labels import Labels, apply_labels
 from decursus.data.periods import UNLABELLED, Periods
 from decursus.errors import InputError
-from decursus.phenotypes.charts import Agreement, Charts, first_rows, withheld_in
+from decursus.phenotypes.charts import Agreement, Charts, withheld_in
 from decursus.phenotypes.crf import CRF
 from decursus.phenotypes.groups import Groups
 from decursus.phenotypes.inference import MixturePosterior
-from decursus.phenotypes.inputs import Panel
 from decursus.phenotypes.metrics import auc_gain, evaluate, running_sum
 from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.panel import Panel
 from decursus.phenotypes.predict import OUTPUTS, prediction_frame
 from decursus.phenotypes.weighting import Sampling
 
@@ -57,7 +57,11 @@ def _without_features(model: PhenotypeModel, panel: Panel) -> tuple[Panel, Float
 
 
 def blind_outputs(model: PhenotypeModel, baseline: CRF | None, panel: Panel) -> Floats:
-    """Return `OUTPUTS` and the baseline's two probabilities, without labels: shape (5, rows)."""
+    """Predict with the labels hidden.
+
+    The result has the shape (5, rows): the model's three `OUTPUTS`, and then the probability and
+    the cumulative probability by time alone.
+    """
     ours, theirs = model.posterior(panel, use_labels=False), _time_alone(model, baseline, panel)
     return np.array(
         [*(getattr(ours, n) for n in OUTPUTS), *(getattr(theirs, n) for n in OUTPUTS[:2])]
@@ -119,7 +123,7 @@ class Validation:
         onset: bool,
         anchors: tuple[str, ...],
     ) -> Self:
-        """Line up predictions for some of the periods' patients, in an order that is their own."""
+        """Take the predicted patients, ordered by a hash of the id so that row order is moot."""
         ids = pd.Index(predictions["id"].unique())
         positions, order = (
             periods.ids.get_indexer(ids),

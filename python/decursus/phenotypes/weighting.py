@@ -223,10 +223,10 @@ def _trimmed(weights: Floats) -> Floats:
 
 
 def _over_rounds(weights: Floats, rounds: Ints, everyone: int) -> Floats:
-    """Return the weights of an average of one estimate for each round, by the rounds' sizes.
+    """Return the weights that average the rounds' estimates, in proportion to the rounds' sizes.
 
-    In each, earlier patients stand for themselves and the round's own for all who were left. So
-    a round's probabilities may depend on earlier labels.
+    In one round's estimate, the patients of earlier rounds stand for themselves, and the round's
+    own for all who were left. So a round's probabilities may depend on earlier labels.
     """
     combined = np.zeros(len(weights))
     for number in np.unique(rounds):

@@ -126,7 +126,7 @@ def _comparison_methods(
 
 def _outcome_methods(survival: Survival, weighted_fit: bool) -> Iterator[str]:
     yield (
-        f"Outcomes were counted from a landmark at {survival.landmark:g} "
+        f"The outcome ({survival.title}) was counted from a landmark at {survival.landmark:g} "
         f"{survival.time_unit or 'time units'}, among the patients still followed then."
     )
     if survival.competing:
@@ -135,7 +135,7 @@ def _outcome_methods(survival: Survival, weighted_fit: bool) -> Iterator[str]:
             "compared by cause-specific Cox models and log-rank tests."
         )
     else:
-        yield "They were compared by Kaplan-Meier curves, the log-rank test and a Cox model."
+        yield "Clusters were compared by Kaplan-Meier curves, the log-rank test and a Cox model."
     adjusted = f"and adjusted for {and_list(survival.adjusted_for)} among complete cases"
     yield (
         "Hazard ratios, with Efron's rule for ties, are given unadjusted"

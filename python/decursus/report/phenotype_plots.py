@@ -72,7 +72,9 @@ def curve(ax: "Axes", curves: pd.DataFrame, name: str) -> "Axes":
             ax.fill_between(shown["period"], low, high, color=colour, alpha=0.16, lw=0)
     if not marks:
         return say(ax, f"Fewer than {SMALLEST_SHOWN} cases are expected")
-    ax.set(xlabel="Period", ylabel=title, ylim=(0, None))
+    ax.set(
+        xlabel="Period" if name == "prevalence" else "End of period", ylabel=title, ylim=(0, None)
+    )
     ax.locator_params("x", integer=True, nbins=6)
     ax.locator_params("y", nbins=5)
     if "group" in curves:

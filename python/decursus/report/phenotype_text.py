@@ -15,6 +15,7 @@ from decursus.data.periods import Periods
 from decursus.data.values import predictor_columns
 from decursus.phenotypes.model import NO_CURVES
 from decursus.phenotypes.samgep import SAMGEP
+from decursus.phenotypes.training import patients_by_label
 from decursus.phenotypes.validation import COMPARED, EVERYBODY, Validation, verdict
 
 BY_PERIOD = {
@@ -242,5 +243,5 @@ def _validation(validation: Validation) -> Iterator[str]:
 
 def case_counts(periods: Periods) -> tuple[int, int]:
     """Return how many labelled patients ever have the condition, and how many never do."""
-    cases = int(np.logical_or.reduceat(periods.labels == 1, periods.offsets[:-1]).sum())
+    _, cases = patients_by_label(periods)
     return cases, int(periods.labelled.sum()) - cases

@@ -149,7 +149,7 @@ def _curves(curves: pd.DataFrame, periods: Periods, onset: bool) -> str:
         ax = plots.curve(sheet.axes(left, right), curves, name)
         sheet.title(ax, title)
         if rules.unit:
-            ax.set_xlabel(f"Period ({duration_in_words(rules.length, rules.unit)} each)")
+            ax.set_xlabel(f"{ax.get_xlabel()} ({duration_in_words(rules.length, rules.unit)} each)")
     return sheet.image()
 
 

@@ -152,7 +152,6 @@ def outcome_counts_text(digest: Digest, survival: Survival) -> pd.DataFrame:
         for counts in [_outcome_counts(survival, cluster)]
     ]
     outcomes = [f"Outcome: {each.title}" for each in (survival, *survival.competing)]
-    outcomes = outcomes if survival.competing else ["Had the outcome"]
     return pd.DataFrame(
         rows, columns=["Cluster", "Not followed past the landmark", *outcomes, "Censored"]
     )

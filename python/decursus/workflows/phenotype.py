@@ -43,8 +43,8 @@ from decursus.phenotypes.curves import UnknownEndError
 from decursus.phenotypes.drift import feature_sums
 from decursus.phenotypes.groups import Groups
 from decursus.phenotypes.in_progress import PastOnly
-from decursus.phenotypes.inputs import cut_by_rows
 from decursus.phenotypes.model import PhenotypeModel
+from decursus.phenotypes.panel import cut_by_rows
 from decursus.phenotypes.predict import (
     Predictions,
     dated_events,

@@ -311,6 +311,7 @@ class _Search:
     def _timing(
         self, types: Sequence[_Occurrences], having: Floats, rows: Ints, own: Ints, weights: Floats
     ) -> Iterator[_Contrast]:
+        """Yield the contrasts in a type's first time, its last time and its total duration."""
         repeating = np.concatenate([each.counts for each in types]) > 1
         mostly = 2 * np.bincount(rows, weights * repeating) >= np.bincount(rows, weights)
         everyone = self.everyone[:, 0]

@@ -29,6 +29,7 @@ from decursus.pathways.compare.regression import Z_95, design_matrix, terms_of, 
 
 _MOST_TIMES = 6
 _YEAR = 365.25
+_FLAGS = ("yes", "no")
 _ROUND_STEPS = {
     "days": (1, 2, 7, 14, 30, 60, 90, *(years * _YEAR for years in (0.5, 1, 2, 5, 10))),
     "months": (1, 2, 3, 6, 12, 24, 60, 120),
@@ -66,7 +67,7 @@ class Survival:
     outcome : str
         The value that was taken for the event.
     title : str
-        The same for a reader: a bare number comes with its column, as in "cause = 1".
+        The same for a reader: a bare number or flag comes with its column, as in "cause = 1".
     censoring : tuple of str
         The values that were taken for censoring.
     competing : tuple of Survival
@@ -228,7 +229,7 @@ def survival_by_cluster(
             _stacked({name: _curve_at(curve, fixed) for name, curve in curves.items()}),
             names[base] if had.any() else None,
             value,
-            f"{column} = {value}" if value.isdigit() and column else value,
+            f"{column} = {value}" if column and (value.isdigit() or value in _FLAGS) else value,
             tuple(ends.censoring),
             () if adjust is None else tuple(map(str, adjust.keys())),
         )

@@ -1,4 +1,4 @@
-"""Periods as the models see them: no ids and no missing values."""
+"""A panel: periods as the models read them, with no ids and no missing values."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -57,7 +57,7 @@ class Panel:
         )
 
     def head(self, rows: int) -> Self:
-        """Return the first patients, up to about this many rows and with all of the weight."""
+        """Return the first patients, up to about this many rows, reweighted to stand for all."""
         if self.offsets[-1] <= rows:
             return self
         head = self.take(np.flatnonzero(self.offsets[:-1] < rows))
