@@ -1,12 +1,17 @@
 """Files of SAS, Stata, SPSS and R."""
 
+import bz2
 import datetime
+import gzip
+import lzma
+import struct
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pyreadstat
 import pytest
+import rdata
 
 from decursus import InputError, read_covariates, read_embeddings, read_events
 
@@ -60,6 +65,39 @@ def test_r(name):
     assert list(read_events(FIXTURES / name)) == EXPECTED
     clocks = read_events(FIXTURES / name, time="at", event="labelled", duration="weeks")
     assert clocks[0] == [("surgery", 0, 7), ("chemo", 20, 34)]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize("name", ["e.rds", "e.rds.gz"])
+def test_r_files_however_they_are_packed(tmp_path, pack, name):
+    content = pack(gzip.decompress((FIXTURES / "events.rds").read_bytes()))
+    (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
+    assert list(read_events(tmp_path / name)) == EXPECTED
+
+
+def test_a_small_r_file_cannot_fill_the_memory(tmp_path):
+    (path := tmp_path / "e.RData").write_bytes(gzip.compress(bytes(70 << 20)))
+    with pytest.raises(InputError, match="expands to over"):
+        read_events(path)
+    one_row, many = b"\x80\0\0\0\xff\xff\xff\xff", b"\x80\0\0\0\xff\xf0\xff\xff"
+    path.write_bytes(
+        gzip.decompress((FIXTURES / "study.RData").read_bytes()).replace(one_row, many)
+    )
+    with pytest.raises(InputError, match="wrong number of rows"):
+        read_events(path)
+
+
+def test_an_r_sequence_is_read_unless_it_is_vast(tmp_path):
+    rdata.write_rds(
+        path := tmp_path / "e.rds",
+        pd.DataFrame({"id": [1.0, 2.0, 3.0], "age": [60.0, 70.0, 80.0]}, pd.RangeIndex(5, 8)),
+    )
+    content, stored = gzip.decompress(path.read_bytes()), struct.pack(">3d", 3, 5, 1)
+    assert stored in content
+    assert read_covariates(path)["age"].tolist() == [60, 70, 80]
+    path.write_bytes(content.replace(stored, struct.pack(">3d", 1e7, 5, 1)))
+    with pytest.raises(InputError, match="expands to over"):
+        read_covariates(path)
 
 
 def test_an_r_matrix():

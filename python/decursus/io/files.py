@@ -47,6 +47,8 @@ _UNPACK: dict[str, Callable[[Any], Any]] = {
     ".zst": lambda raw: pa.input_stream(raw, compression="zstd"),
     ".zip": _only_member,
 }
+# By their first bytes. The library that reads R's files would unpack them without a limit.
+_R_PACKING = {b"\x1f\x8b": _UNPACK[".gz"], b"BZ": _UNPACK[".bz2"], b"\xfd7": _UNPACK[".xz"]}
 
 
 def suffix_of(path: Path) -> str:
@@ -112,11 +114,13 @@ class _Unpacked(io.RawIOBase):
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
-    """Open a file, unpacking it as it is read if its suffix says that it is compressed."""
+    """Open a file, unpacking it as it is read if it is R's or has a suffix such as .gz."""
     with reading(path), ExitStack() as stack:
-        raw = stack.enter_context(path.open("rb"))
+        raw = file = stack.enter_context(path.open("rb"))
         if unpack := _UNPACK.get(path.suffix.lower()):
             raw = io.BufferedReader(_Unpacked(path, raw, stack.enter_context(unpack(raw))))
+        while suffix_of(path) in R_FILES and (unpack := _R_PACKING.get(raw.peek(2)[:2])):
+            raw = io.BufferedReader(_Unpacked(path, file, stack.enter_context(unpack(raw))))
         yield raw
 
 

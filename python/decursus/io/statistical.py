@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from decursus.errors import InputError
-from decursus.io.files import R_FILES, open_bytes, suffix_of
+from decursus.io.files import R_FILES, check_expansion, open_bytes, suffix_of
 from decursus.io.header import Wanted, folded
 from decursus.io.options import Format, option
 from decursus.io.parts import Part, cell_text, frame_part
@@ -117,8 +118,22 @@ def _r_frame(path: Path, content: BytesIO, wanted: Wanted, format: Format) -> pd
     """Return the data frame of an .rds file, or the one in a workspace that has the columns."""
     import rdata
 
+    def frame_of(columns: Any, about: Mapping[str, Any]) -> Any:
+        # R counts the rows apart, and pandas would repeat a lone row as often as that count says.
+        rows = about["row.names"]
+        values = columns.values() if isinstance(columns, Mapping) else columns
+        if np.ma.is_masked(rows) and any(len(each) != abs(rows[-1]) for each in values):
+            raise ValueError("a data frame has the wrong number of rows")
+        return rdata.conversion.DEFAULT_CLASS_MAP["data.frame"](columns, about)
+
+    def sequence_of(name: bytes, state: Any) -> Any:
+        check_expansion(path, path.stat().st_size, 8 * state.value[0])  # R keeps 1:n as its length.
+        return rdata.parser.DEFAULT_ALTREP_MAP[name](state)
+
+    compact = {name: partial(sequence_of, name) for name in (b"compact_intseq", b"compact_realseq")}
     classes = {
         **rdata.conversion.DEFAULT_CLASS_MAP,
+        "data.frame": frame_of,
         "Date": lambda days, _: pd.to_datetime(_finite(days), unit="D").array,
         "POSIXct": _r_moments,
         "difftime": lambda x, about: (
@@ -131,7 +146,10 @@ def _r_frame(path: Path, content: BytesIO, wanted: Wanted, format: Format) -> pd
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of each subclass, such as a tibble, that it passes over.
         stored = read(
-            content, constructor_dict=classes, default_encoding=format.encoding or "utf-8"
+            content,
+            altrep_constructor_dict={**rdata.parser.DEFAULT_ALTREP_MAP, **compact},
+            constructor_dict=classes,
+            default_encoding=format.encoding or "utf-8",
         )
     every = stored if isinstance(stored, dict) else {"": stored}
     matrices = {k: each.to_pandas() for k, each in every.items() if hasattr(each, "to_pandas")}
