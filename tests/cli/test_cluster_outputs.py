@@ -104,3 +104,15 @@ def test_the_users_own_tables_are_not_replaced(command, patients, line):
     done = command(*line.split())
     assert (done.status, "survival.csv is not known" in done.err) == (2, True)
     assert (written(), Path("out/survival.csv").read_text()) == ({"survival.csv"}, "mine")
+
+
+def test_one_table_of_people_gives_only_baseline_columns_as_covariates(command, tmp_path):
+    events, people = tmp_path / "events.csv", tmp_path / "people.csv"
+    pd.DataFrame({"id": range(40), "time": 0, "event": list("AB") * 20}).to_csv(events, index=False)
+    columns = {"age": range(40), "left": range(5, 45), "Died": [0, 0, 1, 1] * 10, "Weight": 2}
+    pd.DataFrame({"id": range(40), **columns}).to_csv(people, index=False)
+    shared = [x for name in ("covariates", "follow-up", "weights") for x in (f"--{name}", people)]
+    for named, expected in (([], {"age"}), (["--covariate", "left"], {"left"})):
+        options = "-k", 2, "--follow-up-column", "left", "--out", tmp_path / "out"
+        assert command("cluster", events, *options, *shared, *named).status == 0
+        assert set(pd.read_csv(tmp_path / "out/baseline.csv")["covariate"]) == expected

@@ -96,10 +96,12 @@ class ComparisonOptions:
             if getattr(self, name) not in (None, []) and getattr(self, table) is None:
                 raise InputError(f"--{name.replace('_', '-')} needs its table: --{table}.")
 
-    def read(self, id: str, format: dict[str, Any]) -> dict[str, Any]:
+    def read(self, options: CohortOptions, weights: Path | None) -> dict[str, Any]:
         """Read the tables, and return them as arguments of `cluster_partitions`."""
-        from decursus.io.side_tables import read_covariates, read_survival
+        from decursus.io.header import folded
+        from decursus.io.side_tables import read_covariates, read_dates, read_survival
 
+        id, format = options.id or "id", options.format
         covariates, outcomes = None, None
         adjust: Any = self.adjust or None
         as_is = self.categorical or ()
@@ -111,9 +113,16 @@ class ComparisonOptions:
         if self.covariates:
             chosen = self.covariate
             covariates = read_covariates(self.covariates, id, chosen, categorical=as_is, **format)
-            if self.survival and self.covariates.samefile(self.survival):
-                spent = [each.name for each in outcomes or ()]
-                covariates = covariates.drop(columns=spent, errors="ignore")
+            # In one table of people, outcomes and weights do not describe them at baseline.
+            spent, shared = list[Any](), self.covariates.samefile
+            if self.survival and shared(self.survival):
+                spent += [each.name for each in outcomes or ()]
+            if (ends := options.follow_up) and shared(ends) and not chosen:
+                spent += [read_dates(ends, id, options.follow_up_column, **format).name, "died"]
+            if weights and shared(weights) and not chosen:
+                spent.append("weight")
+            kept = [name for name in covariates if folded(str(name)) not in map(folded, spent)]
+            covariates = covariates[kept] if kept else None
         if self.adjust and (source := self.covariates or self.survival):
             codes = [name for name in as_is if name.lower() in map(str.lower, self.adjust)]
             with suppress(MissingColumn):  # The source itself may have it, as OMOP has age.
@@ -203,7 +212,7 @@ def cluster(
             timelines=timelines,
             partitioned=scale.partitioned,
             inputs=[weights, *filter(os.path.isfile, names or []), *files_named(options, compared)],
-            **compared.read(id, options.format),
+            **compared.read(options, weights),
             **options.reading,
         )
     say(*summary(run), *run.notes, wrote(run.files, out))
