@@ -16,7 +16,7 @@ from scipy import sparse
 
 from decursus import SAMGEP, read_periods
 from decursus._arrays import owners
-from decursus.phenotypes.validation import Charts
+from decursus.phenotypes.charts import Charts
 from decursus.phenotypes.weighting import Sampling
 from harness import check, finish
 from label_designs import eicu, heavy_users, keeping_rows, labelling, simulated
@@ -78,7 +78,7 @@ def intervals():
     found = model.predict(everybody, use_labels=False)["cumulative_probability"].to_numpy()
     charts = Charts.of(everybody, True)
     onsets = charts.predicted_onsets(found)
-    truth = charts.score(onsets, np.ones(len(everybody)))["estimate"]
+    truth = charts.agreement(onsets, np.ones(len(everybody))).measures()["estimate"]
     for design in "random", "biased":
         covered = []
         for seed in range(FIRST_SEED, FIRST_SEED + REVIEWS):
@@ -89,7 +89,7 @@ def intervals():
             weights = np.zeros(len(everybody))
             sampling = Sampling.of(labelling(periods, chosen), None, "auto", seed)
             weights[cohort[chosen]] = sampling.weights.to_numpy()[chosen]
-            scores = charts.score(onsets, weights).dropna()
+            scores = charts.agreement(onsets, weights).measures().dropna()
             covered.append(truth[scores.index].between(scores["low"], scores["high"]).astype(float))
         for metric, share in pd.DataFrame(covered).mean().items():
             check(f"{design} review: coverage of {metric}", share, least=0.92, most=0.98)
