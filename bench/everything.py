@@ -4,6 +4,9 @@
 
 A NAME chooses the cases whose title holds it, such as `plot.`, `DropDTW` or `: ties`. Each figure
 is our CPU time over the baseline's. A quick call is timed in a Python loop.
+
+The peers are dtaidistance, tslearn, hmmlearn and lifelines. The last one asks for pandas 2, but
+serves here with pandas 3 too: install it first, and then upgrade pandas.
 """
 
 import argparse

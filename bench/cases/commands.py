@@ -22,7 +22,9 @@ def fresh(d):
 
 
 def command(name, source, *options):
-    return lambda d: python("-m", "decursus", name, d.file(source), "--out", fresh(d), *options)
+    """On one thread, like the scripts."""
+    line = "-m", "decursus", name, "--jobs", 1, *options
+    return lambda d: python(*line, d.file(source), "--out", fresh(d))
 
 
 def comparing(d):
@@ -77,9 +79,7 @@ case(
 )
 case(
     "decursus predict",
-    lambda d: python(
-        "-m", "decursus", "predict", d.file("model.decursus"), d.file("raw.csv"), "--out", fresh(d)
-    ),
+    lambda d: command("predict", "raw.csv", d.file("model.decursus"))(d),
     lambda d: python(scripts.__file__, "predict", with_peer_model(d), d.file("raw.csv")),
 )
 case(
@@ -93,6 +93,13 @@ case(
     lambda d: command("cluster", "raw.csv", "-k", K, *comparing(d))(d),
     command("cluster", "raw.csv", "-k", K, *AROUND),
     against="the same without them",
+)
+case(
+    "decursus cluster (lines of treatment)",
+    command("cluster", "raw_spells.csv", "-k", K, "--eras", 30),
+    command("cluster", "raw.csv", "-k", K),
+    on=(SMALL,),
+    against="the same on plain events",
 )
 
 case = table((FEW_PERIODS, WIDE_PERIODS), "a script", most=1.5)
@@ -113,7 +120,7 @@ def in_partitions(name, run, shapes):
 in_partitions(
     "cluster_partitions",
     lambda d, **how: dc.cluster_partitions(
-        d.file("raw.parquet"), fresh(d), dc.PathwayClustering(K), **how
+        d.file("raw.parquet"), fresh(d), dc.PathwayClustering(K, n_jobs=1), **how
     ),
     (SMALL, SHORT),
 )
@@ -124,6 +131,8 @@ in_partitions(
 )
 in_partitions(
     "phenotype_partitions",
-    lambda d, **how: dc.phenotype_partitions(d.file("frame.parquet"), fresh(d), **how),
+    lambda d, **how: dc.phenotype_partitions(
+        d.file("frame.parquet"), fresh(d), dc.SAMGEP(n_jobs=1), **how
+    ),
     (FEW_PERIODS, SHORT_PERIODS),
 )

@@ -70,8 +70,11 @@ class Data:
             value = getattr(self, path.stem)
             if path.suffix == ".decursus":
                 value.save(path)
+            elif path.suffix == ".dta":
+                value.to_stata(path, write_index=False, version=118)
             else:
-                getattr(value, f"to_{path.suffix[1:]}")(path, index=value.index.name is not None)
+                kind = path.suffix[1:].replace("xlsx", "excel")
+                getattr(value, f"to_{kind}")(path, index=value.index.name is not None)
             self._written.add(name)
         return path
 
@@ -125,6 +128,17 @@ class EventData(Data):
         changes = self.rng("states").random((len(self.events), 12)) < 0.2
         names = np.array(["home", "ward", "intensive care"])[changes.cumsum(axis=1) % 3]
         return pd.DataFrame(names, self.events.ids, [f"m{month}" for month in range(1, 13)])
+
+    @cached_property
+    def milestones(self):
+        """A column of first dates for each type."""
+        firsts = self.raw.groupby(["id", "event"])["time"].min().unstack()
+        return firsts.add_suffix("_date")
+
+    @cached_property
+    def meds(self):
+        names = {"id": "subject_id", "event": "code", "value": "numeric_value"}
+        return self.raw_values.rename(columns=names)
 
     @cached_property
     def cohort(self):
@@ -252,6 +266,27 @@ class PeriodData(Data):
     @cached_property
     def model(self):
         return dc.SAMGEP(n_jobs=1).fit(self.periods)
+
+    @cached_property
+    def unfinished(self):
+        return dc.SAMGEP(complete_records=False, n_jobs=1).fit(self.periods)
+
+    @cached_property
+    def measured_frame(self):
+        """Twenty tests, each done in half of the periods. In a case, three go high or low."""
+        rng, rows = self.rng("measurements"), self.frame[["id", "period", "label"]]
+        values = rng.normal(100, 10, (len(rows), 20))
+        values[:, :3] += self.simulated.truth[:, None] * rng.choice([-25, 25], (len(rows), 3))
+        values[rng.random(values.shape) < 0.5] = np.nan
+        return rows.join(pd.DataFrame(values.round(1)).add_prefix("test "))
+
+    @cached_property
+    def measured(self):
+        return dc.read_periods(self.measured_frame)
+
+    @cached_property
+    def measured_model(self):
+        return dc.SAMGEP(cv=0, n_jobs=1).fit(self.measured)
 
     @cached_property
     def predictions(self):

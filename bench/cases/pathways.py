@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from dtaidistance import dtw
+from kmedoids import fasterpam
 from lifelines import CoxPHFitter, KaplanMeierFitter
 from lifelines.statistics import multivariate_logrank_test
 from scipy.cluster import hierarchy
@@ -38,8 +39,28 @@ def times_of(pair):
     return [np.array([time for _, time in sequence]) for sequence in pair]
 
 
-def ward(d):
-    return hierarchy.fcluster(hierarchy.linkage(matrix(d.few), "ward"), K, "maxclust")
+def bootstrapped(cluster, restarts=1):
+    """Return a peer that, like each of our methods, also clusters five resamples."""
+
+    def work(d):
+        distances, rng = squareform(matrix(d.few)), d.rng("resamples")
+        drawn = rng.integers(len(distances), size=(5, min(len(distances), 600)))
+        tables = [distances, *(distances[np.ix_(some, some)] for some in map(np.unique, drawn))]
+        return [cluster(each, seed) for each in tables for seed in range(restarts)]
+
+    return work
+
+
+def ward_of(distances, _):
+    tree = hierarchy.linkage(squareform(distances, checks=False), "ward")
+    return hierarchy.fcluster(tree, K, "maxclust")
+
+
+def medoids_of(distances, seed):
+    return fasterpam(distances, min(K, len(distances)), random_state=seed, n_cpu=1)
+
+
+ward = bootstrapped(ward_of)
 
 
 def fit(cohort, n_clusters=K, **settings):
@@ -58,8 +79,8 @@ case(
     lambda d: d.metric.align(*d.pair),
     lambda d: dtw.warping_path_fast(*times_of(d.pair)),
     # Ours also codes the types, and gives back the drops and both sequences, sorted. On a short
-    # pair that is most of the 20 microseconds.
-    most=4,
+    # pair that is most of the time.
+    most=3.5,
 )
 case("DropDTW.pdist", lambda d: d.metric.pdist(d.few), lambda d: matrix(d.few), most=0.25)
 case(
@@ -68,18 +89,32 @@ case(
     lambda d: to_first(d.cohort, K),
     most=0.5,
 )
-case(
-    "PathwayClustering.predict",
-    lambda d: d.model.predict(d.cohort),
-    lambda d: to_first(d.cohort, K),
-    most=2,  # To meet K averages should be enough.
-    also=("PathwayClustering.assign",),
-)
+# The baseline meets K sequences and makes no table. Ours meets dozens of landmarks in each view,
+# and its table of probabilities and flags takes a fixed 2 ms, which shows in a small cohort.
+for shapes, most in ((SMALL,), 7), ((SHORT, LONG, TYPES, TIES), 2):
+    table(shapes, "dtaidistance", most)(
+        "PathwayClustering.predict",
+        lambda d: d.model.predict(d.cohort),
+        lambda d: to_first(d.cohort, K),
+        also=("PathwayClustering.assign",),
+    )
 
 # These also average and describe each cluster, which on small data outweighs the matrix.
 case = table((SHORT, LONG, TYPES, TIES), "dtaidistance and SciPy's Ward", most=1)
 case("PathwayClustering.fit (ward)", fit("few", method="ward"), ward)
-case("PathwayClustering.fit (kmedoids)", fit("few", method="kmedoids"), ward)
+case(
+    "PathwayClustering.fit (kmedoids)",
+    fit("few", method="kmedoids"),
+    bootstrapped(medoids_of, restarts=5),
+    against="dtaidistance and FasterPAM",
+)
+case(
+    "PathwayClustering.cut",
+    lambda d: d.tree.cut(K),
+    ward,
+    on=(SMALL, TIES),
+    also=("PathwayClustering.set_params",),
+)
 case("PathwayClustering.fit (hierarchical)", fit("few", method="hierarchical"), ward, most=2)
 
 case = table(EVENTS, "tslearn", most=0.2)
@@ -89,39 +124,51 @@ case(
     lambda d: dtw_barycenter_averaging(series(d.fewer), max_iter=5),
     most=0.5,  # Ours also finds a medoid, adds and removes steps, and tabulates them.
 )
-case(
-    "PathwayClustering.fit (kmeans)",
-    fit("fewer", method="kmeans", n_init=1),
-    lambda d: TimeSeriesKMeans(K, max_iter=3, metric="dtw", max_iter_barycenter=3).fit(
-        to_time_series_dataset(series(d.fewer))
-    ),
-)
-case(
-    "PathwayClustering.cut",
-    lambda d: d.tree.cut(K),
-    lambda d: dtw_barycenter_averaging(series(d.few)[:1600], max_iter=1),
-    on=(SMALL, TIES),
-    most=1,
-    also=("PathwayClustering.set_params",),
-)
+# Ours also fits five resamples, so 6 would be a tie. On 60 patients, its time is NumPy's overhead.
+for shapes, most in ((SMALL,), 2), ((SHORT, LONG, TYPES, TIES), 1):
+    table(shapes, "tslearn", most)(
+        "PathwayClustering.fit (kmeans)",
+        fit("fewer", method="kmeans", n_init=1),
+        lambda d: TimeSeriesKMeans(K, max_iter=3, metric="dtw", max_iter_barycenter=3).fit(
+            to_time_series_dataset(series(d.fewer))
+        ),
+    )
 
 # The default tries several views and time scales, where the baseline is given its bins.
 case = table(EVENTS, "KMeans on binned counts", most=5)
-case("PathwayClustering.fit", fit("cohort"), lambda d: scripts.kmeans(d.frame, [K]))
+case(
+    "PathwayClustering.fit",
+    fit("cohort"),
+    lambda d: scripts.kmeans(d.frame, [K]),
+    on=(SMALL, SHORT, TYPES, TIES),
+)
+# Counting takes time in line with a record's length, and any alignment with its square.
+case(
+    "PathwayClustering.fit",
+    fit("cohort"),
+    lambda d: hierarchy.linkage(matrix(d.cohort), "ward"),
+    on=(LONG,),
+    against="dtaidistance and SciPy's Ward",
+    most=0.25,
+)
 case(
     "PathwayClustering.fit (choosing k)",
     fit("cohort", "auto"),
     lambda d: scripts.kmeans(d.frame, range(2, 11)),
     on=(SMALL, TYPES),
+    most=1.5,
 )
 
+
+# The scale rests on 200 pairs or more. Among the few long records, that is 6 delays for each event.
+for shapes, most in ((SMALL, SHORT, TYPES, TIES), 2), ((LONG,), 12):
+    table(shapes, "pandas", most)(
+        "DropDTW.scaled_to",
+        lambda d: dc.DropDTW().scaled_to(d.cohort),
+        lambda d: d.frame.groupby("event", observed=True)["time"].quantile([0.25, 0.75]),
+    )
 
 case = table(EVENTS, "pandas", most=2)
-case(
-    "DropDTW.scaled_to",
-    lambda d: dc.DropDTW().scaled_to(d.cohort),
-    lambda d: d.frame.groupby("event", observed=True)["time"].quantile([0.25, 0.75]),
-)
 case(
     "DropDTW.from_paper_rule (and the like)",
     lambda d: dc.DropDTW.from_paper_rule(7, 16).completed(Sequences).unmixed().compiled(),

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 import decursus as dc
@@ -135,7 +136,17 @@ for name, method in ("SAMGEP.fit", "auto"), ("SAMGEP.fit (paper)", "paper"):
     # Half of the long records are labelled. Each fit trains a dozen chains on them to choose its
     # settings, and the baseline one. On wide data, the paper also weighs 500 codes 26 times.
     case(name, fit, peer_fit, on=(LONG_PERIODS,), most=12)
-    case(name, fit, peer_fit, on=(WIDE_PERIODS,), most=12 if method == "paper" else 6)
+    case(name, fit, peer_fit, on=(WIDE_PERIODS,), most=8 if method == "paper" else 6)
+
+
+def fit_with(**settings):
+    return lambda d: dc.SAMGEP(n_jobs=1, **settings).fit(d.periods)
+
+
+# An anchor adds a second score and its chain. Estimated weights add a regression on everybody.
+option = table((FEW_PERIODS, SHORT_PERIODS), "the same without", most=1.5)
+option("SAMGEP.fit (anchor)", lambda d: fit_with(anchor=d.periods.features[0])(d), fit_with())
+option("SAMGEP.fit (weighted)", fit_with(weighting="estimated"), fit_with(weighting="none"))
 
 
 def fit_and_predict(d):
@@ -143,7 +154,7 @@ def fit_and_predict(d):
 
 
 def review(d):
-    return dc.review(d.periods, 10)
+    return dc.review(d.periods, 10, n_jobs=1)
 
 
 case("review", review, fit_and_predict, on=(FEW_PERIODS, SHORT_PERIODS, WIDE_PERIODS), most=1)
@@ -166,7 +177,8 @@ def with_path(d):
 
 case("SAMGEP.predict", lambda d: d.model.predict(d.periods), posteriors)
 case("SAMGEP.episodes", lambda d: d.model.episodes(d.periods), with_path)
-case("SAMGEP.curves", lambda d: d.model.curves(d.periods), by_period)
+# The baseline gives prevalence alone. Ours adds incidence and episodes, among those at risk.
+case("SAMGEP.curves", lambda d: d.model.curves(d.periods), by_period, most=1.25)
 case(
     "SAMGEP.patients",
     lambda d: d.model.patients(d.periods),
@@ -188,6 +200,11 @@ case(
 # The intervals take the labelled patients' errors through five folds.
 case("SAMGEP.corrected_curves", lambda d: d.model.corrected_curves(d.periods), by_period, most=5)
 case("SAMGEP.predict (past only)", lambda d: d.model.predict(d.periods, past_only=True), posteriors)
+case(
+    "SAMGEP.predict (in progress)",
+    lambda d: d.unfinished.predict(d.periods),
+    posteriors,
+)
 
 
 def with_other_labels(d):
@@ -209,6 +226,34 @@ table(PERIODS, "pandas", most=5)(
     "SAMGEP.drift",
     lambda d: d.model.drift(d.periods),
     lambda d: d.frame.drop(columns="label").groupby("id").mean().agg(["mean", "std"]),
+)
+
+
+def with_history(d):
+    """Each value, carried forward, and its mean, lowest and highest so far."""
+    values = d.measured_frame[list(d.measured.features)]
+    own = values.groupby(ids := d.measured_frame["id"])
+    means = own.cumsum() / values.notna().groupby(ids).cumsum()
+    return np.hstack([values, own.ffill(), means, own.cummin(), own.cummax()])
+
+
+def boost(d):
+    known = d.measured.labels >= 0
+    return HistGradientBoostingClassifier().fit(with_history(d)[known], d.measured.labels[known])
+
+
+boosted = cache(boost)
+case = table((FEW_PERIODS, SHORT_PERIODS), "pandas and boosted trees", most=1)
+case(
+    "SAMGEP.fit (measurements)",
+    lambda d: dc.SAMGEP(n_jobs=1).fit(d.measured),
+    boost,
+    most=6,  # Six fits against one, as above.
+)
+case(
+    "SAMGEP.predict (measurements)",
+    lambda d: d.measured_model.predict(d.measured),
+    lambda d: boosted(d).predict_proba(with_history(d)),
 )
 
 

@@ -154,9 +154,13 @@ def held_out(d):
 
 
 def one_patient(d, ax):
-    own = d.periods.take([0])
+    """`SAMGEP.explain` has a case of its own."""
+    own, moves = d.periods.take([0]), d.model.explain(d.periods, d.periods.ids[0]).head(12)
     ax.plot(own.periods, d.model.predict(own)["probability"])
-    ax.scatter(*own.values[:, :12].nonzero())
+    ax.scatter(*own.values[:, pd.Index(own.features).get_indexer(moves.index)].nonzero())
+    ax.set_yticks(range(len(moves)), moves.index)
+    for at, (earlier, *_) in enumerate(moves.to_numpy()):
+        ax.text(own.periods[-1], at, f"{earlier:.1f} earlier")
 
 
 case = plots((FEW_PERIODS, LONG_PERIODS, WIDE_PERIODS))

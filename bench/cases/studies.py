@@ -6,6 +6,8 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pyreadstat
+import rdata
 from lifelines import CoxPHFitter
 
 import decursus as dc
@@ -22,6 +24,16 @@ def database(d):
     with closing(sqlite3.connect(path := d.folder / "raw.db")) as connection:
         d.raw.to_sql("events", connection, index=False)
     return f"sqlite:///{path}"
+
+
+@cache
+def written(d, suffix):
+    path = d.folder / f"raw.{suffix}"
+    if suffix == "rds":
+        rdata.write_rds(path, d.frame.astype({"id": np.int32}))
+    else:
+        {"sav": pyreadstat.write_sav, "xpt": pyreadstat.write_xport}[suffix](d.raw, path)
+    return path
 
 
 @cache
@@ -72,6 +84,42 @@ case(
     lambda d: dc.read_events(database(d), table="events"),
     lambda d: tidy(pd.read_sql("SELECT * FROM events", database(d))),
 )
+case(
+    "read_events (MEDS)",
+    lambda d: dc.read_events(d.file("meds.parquet")),
+    lambda d: tidy(pd.read_parquet(d.file("meds.parquet")).set_axis(d.raw_values.columns, axis=1)),
+)
+case(
+    "read_events (Stata)",
+    lambda d: dc.read_events(d.file("raw.dta")),
+    lambda d: tidy(pyreadstat.read_dta(d.file("raw.dta"))[0]),
+    against="pyreadstat and pandas",
+)
+case(
+    "read_events (SPSS)",
+    lambda d: dc.read_events(written(d, "sav")),
+    lambda d: tidy(pyreadstat.read_sav(written(d, "sav"))[0]),
+    against="pyreadstat and pandas",
+)
+case(
+    "read_events (SAS)",
+    lambda d: dc.read_events(written(d, "xpt")),
+    lambda d: tidy(pyreadstat.read_xport(written(d, "xpt"))[0]),
+    against="pyreadstat and pandas",
+)
+case(
+    "read_events (R)",
+    lambda d: dc.read_events(written(d, "rds")),
+    lambda d: rdata.read_rds(written(d, "rds")).sort_values(["id", "time"]),
+    on=(SMALL,),
+    against="rdata and pandas",
+)
+case(
+    "read_events (Excel)",
+    lambda d: dc.read_events(d.file("raw.xlsx")),
+    lambda d: tidy(pd.read_excel(d.file("raw.xlsx"), engine="calamine")),
+    on=(SMALL,),
+)
 # The baselines are told the layout. To find it, a header is searched for each table or month.
 for shape, most in ((SMALL, 4), (SHORT, 2)):
     case = table((shape,), "pandas", most)
@@ -80,6 +128,13 @@ for shape, most in ((SMALL, 4), (SHORT, 2)):
         "read_events (states)",
         lambda d: dc.read_events(d.file("states.csv"), event="m*"),
         lambda d: spells_of_states(pd.read_csv(d.file("states.csv"))),
+    )
+    case(
+        "read_events (milestones)",
+        lambda d: dc.read_events(d.file("milestones.csv"), time="*_date"),
+        lambda d: tidy(
+            pd.read_csv(d.file("milestones.csv")).melt("id", None, "event", "time").dropna()
+        ),
     )
 
 
@@ -171,8 +226,28 @@ table((SMALL, SHORT), "lifelines' Cox models alone", most=1)(
     ),
     cox_by_cause,
 )
-table((SMALL, TYPES), "the same without ends", most=2)(
-    "PathwayClustering.fit (spells)",
-    lambda d: dc.PathwayClustering(K).fit(d.spells),
-    lambda d: dc.PathwayClustering(K).fit(d.events),
+
+
+def fit(cohort, **more):
+    return dc.PathwayClustering(K, n_jobs=1).fit(cohort, **more)
+
+
+@cache
+def lines(d):
+    return d.spells.eras(30)
+
+
+case = table((SMALL, TYPES), "the same on plain events", most=2)
+case("PathwayClustering.fit (spells)", lambda d: fit(d.spells), lambda d: fit(d.events))
+case(
+    "PathwayClustering.fit (lines)",
+    lambda d: fit(lines(d)),
+    lambda d: fit(d.events),
+    on=(SMALL, SHORT),
+)
+case(
+    "PathwayClustering.fit (weighted)",
+    lambda d: fit(d.events, sample_weight=d.weights),
+    lambda d: fit(d.events),
+    most=1.5,
 )

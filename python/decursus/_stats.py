@@ -22,6 +22,8 @@ def weighted_quantiles(values: Floats, weights: Floats, levels: tuple[float, ...
 def order_by_group(groups: Ints, n_groups: int, values: Floats) -> Ints:
     """Return the order by group, then value. Narrow integers get NumPy's radix sort."""
     order = np.argsort(values)
+    if n_groups == 1:
+        return order
     return order[np.argsort(groups[order].astype(np.min_scalar_type(n_groups)), kind="stable")]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -58,7 +59,7 @@ class ClassSums:
     @classmethod
     def total(cls, parts: Sequence[Self]) -> Self:
         terms = zip(*((part.counts, part.sums, part.products) for part in parts), strict=True)
-        return cls(*(np.sum(term, axis=0) for term in terms))
+        return cls(*(reduce(np.add, term) for term in terms))
 
     def moments(self) -> tuple[Floats, Floats]:
         """Return the difference of the class means (0 with one class) and the pooled covariance."""
@@ -84,8 +85,9 @@ class Criterion:
 
     def __call__(self, weights: Floats) -> tuple[float, Floats]:
         """Return D and its gradient."""
-        # Most weights are 0, and their features take no part in the points.
-        used = np.flatnonzero(weights)
+        # Features of weight 0 take no part in the points, but leaving them out takes a copy.
+        few = 3 * np.count_nonzero(weights) < len(weights)
+        used = np.flatnonzero(weights) if few else slice(None)
         projection = self.vectors[used].T * weights[used]
         spread = projection @ self.covariance[used]
         gap = projection @ self.difference[used]

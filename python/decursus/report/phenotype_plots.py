@@ -142,6 +142,7 @@ def calibration(ax: "Axes", validation: Validation) -> "Axes":
         ticks = 10 ** np.arange(least, 3)
         ax.lines[-1].set_data(ticks, ticks)
         ax.set(xlim=(ticks[0], 100), ylim=(ticks[0], 100), xscale="log", yscale="log")
+        ax.minorticks_off()
         for axis in ax.xaxis, ax.yaxis:
             axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
     return ax
