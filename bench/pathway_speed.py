@@ -90,7 +90,9 @@ def against_peers(given, folder: Path) -> None:
         "k given, over RapidFuzz and Ward", times["k given"] / times["RapidFuzz and Ward"], most=0.5
     )
     pdist = cpu(lambda: dc.DropDTW().pdist(events, n_jobs=1))
-    check("hierarchical over pdist", times["hierarchical"] / pdist, most=3)
+    # Merging aligns as many pairs again. Their costs cannot be kept by day, which makes it about 3
+    # times the matrix, and resamples and splits add 1.
+    check("hierarchical over pdist", times["hierarchical"] / pdist, most=5.5)
     peers = {
         "Sequenzo": given.sequenzo and (given.sequenzo, "sequenzo_ward.py", wide, "OM"),
         "TraMineR": given.traminer and (given.traminer, "traminer.R", wide),

@@ -5,6 +5,7 @@
     python bench/scale.py growth              cluster and predict, from 10,000 to 1,000,000
     python bench/scale.py capped              a folder that needs several times the memory cap
     python bench/scale.py phenotype           1,000,000 x 25 periods x 1,000 codes, in partitions
+    python bench/scale.py earlier_phenotype PYTHON      that command, against release 0.2.0
     python bench/scale.py dask                the same results on Dask, with a worker killed
     python bench/scale.py speedup             two workers against one, on a quiet machine
 
@@ -140,30 +141,46 @@ def million(work: Path, rscript: str | None = None) -> None:
         check("  adjusted Rand index", rand_index(work / "out", planted), least=small - 0.01)
 
 
-def _cpu_of(line: list, environment: dict) -> float:
-    before = os.times()
-    subprocess.run(list(map(str, line)), env=environment, stdout=subprocess.DEVNULL, check=True)
-    return sum(os.times()[2:4]) - sum(before[2:4])
+def _cost_of(line: list, environment: dict) -> tuple[float, float]:
+    """Return a command's CPU seconds and peak GB."""
+    with subprocess.Popen(list(map(str, line)), env=environment, stdout=subprocess.DEVNULL) as run:
+        _, status, usage = os.wait4(run.pid, 0)
+    if status:
+        raise RuntimeError(f"{line} failed.")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
+
+
+def _against(python: str, name: str, line: list, out: Path, rounds: int, most=None) -> None:
+    """Both run on one thread and take turns, and the least time of each counts."""
+    ours = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    ours.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package is not compiled anew.
+    theirs = {key: value for key, value in ours.items() if key != "PYTHONPATH"}
+    line = ["-m", "decursus", *line, "--jobs", 1, "--out"]
+    costs = [
+        (
+            _cost_of([sys.executable, *line, out / "ours"], ours),
+            _cost_of([python, *line, out / "theirs"], theirs),
+        )
+        for _ in range(rounds)
+    ]
+    (now, peak), (then, earlier_peak) = map(min, zip(*costs, strict=True))
+    check(f"{name}: seconds", now)
+    check(f"  times the {then:.3g} seconds of the earlier release", now / then, most=most)
+    check(f"  peak GB, where the earlier release has {earlier_peak:.3g}", peak)
 
 
 def earlier(work: Path, python: str) -> None:
-    """Both run on one thread and take turns, and the least time of each counts."""
-    ours = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    theirs = {name: value for name, value in ours.items() if name != "PYTHONPATH"}
     # On 1,000 patients, importing the libraries is most of either's time.
-    for patients, rounds, most in ((1000, 5, None), (MILLION, 2, 0.5)):
-        write_pathways(events := work / f"events{patients}", patients)
-        line = ["-m", "decursus", "cluster", events, "--jobs", 1, *CLUSTER, "--out"]
-        taken = [
-            (
-                _cpu_of([sys.executable, *line, work / f"ours{patients}"], ours),
-                _cpu_of([python, *line, work / f"theirs{patients}"], theirs),
-            )
-            for _ in range(rounds)
-        ]
-        now, then = map(min, zip(*taken, strict=True))
-        check(f"{patients:,} patients: seconds", now)
-        check(f"  times the {then:.3g} seconds of the earlier release", now / then, most=most)
+    for patients, rounds, most in ((1000, 5, 1), (MILLION, 3, 0.5)):
+        # Not in this process, whose peak memory each command would inherit.
+        in_fresh_process(write_pathways, events := work / f"events{patients}", patients)
+        line, name = ["cluster", events, *CLUSTER], f"cluster, {patients:,} patients"
+        _against(python, name, line, work / f"out{patients}", rounds, most)
+
+
+def earlier_phenotype(work: Path, python: str, patients: int | str = MILLION) -> None:
+    line, _ = in_fresh_process(write_codes, work / "codes", int(patients))
+    _against(python, f"phenotype, {int(patients):,} patients", line, work / "out", 1, most=1)
 
 
 def growth(work: Path) -> None:
@@ -277,7 +294,7 @@ def speedup(work: Path, patients: int | str = 4 * MILLION) -> None:
 
 
 if __name__ == "__main__":
-    every = million, earlier, growth, capped, phenotype, dask, speedup
+    every = million, earlier, earlier_phenotype, growth, capped, phenotype, dask, speedup
     parts = {part.__name__: part for part in every}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from decursus._arrays import Bools, Codes
+from decursus._arrays import Bools, Codes, offsets_of
 from decursus.data.code_matching import one_spelling
 from decursus.data.ids import id_order
 from decursus.errors import InputError
@@ -157,7 +157,7 @@ def _encode(values: pa.ChunkedArray) -> tuple[Codes, pa.Array]:
     if len(values) >= _MANY and (numbered := _encode_digits(values)):
         return numbered
     if len(values) >= _MANY and pa.types.is_signed_integer(values.type) and not values.null_count:
-        codes, distinct = _encode_integers(values.to_numpy())
+        codes, distinct = _encode_integers([each.to_numpy() for each in values.chunks if len(each)])
         return codes, pa.array(distinct).cast(values.type)
     encoded = pa.types.is_dictionary(values.type)
     chunks = (values.unify_dictionaries() if encoded else values.dictionary_encode()).chunks
@@ -184,19 +184,24 @@ def _encode_digits(values: pa.ChunkedArray) -> tuple[Codes, pa.Array] | None:
         # A 1 in front keeps 007 apart from 7.
         keys[start : start + len(chunk)] = chunk.cast("int64").to_numpy() + _POWERS[lengths]
         start += len(chunk)
-    codes, distinct = _encode_integers(keys)
+    codes, distinct = _encode_integers([keys])
     return codes, pc.utf8_slice_codeunits(pa.array(distinct).cast(values.type), 1)
 
 
-def _encode_integers(keys: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
+def _encode_integers(chunks: list[NDArray[Any]]) -> tuple[Codes, NDArray[Any]]:
     """Encode through a table where the numbers lie close together, and otherwise by hashing."""
-    least, most = int(keys.min()), int(keys.max())
-    if most - least >= 2 * len(keys):
-        codes, distinct = pd.factorize(keys)
-        return codes.astype(np.int32), distinct
+    least, most = min(int(keys.min()) for keys in chunks), max(int(keys.max()) for keys in chunks)
+    cuts = offsets_of([len(keys) for keys in chunks])
+    if most - least >= 2 * cuts[-1]:
+        hashed, distinct = pd.factorize(np.concatenate(chunks) if len(chunks) > 1 else chunks[0])
+        return hashed.astype(np.int32), distinct
     present = np.zeros(most - least + 1, dtype=bool)
-    present[steps := np.subtract(keys, least, dtype=np.int64)] = True
-    return (np.cumsum(present, dtype=np.int32) - 1)[steps], np.flatnonzero(present) + least
+    for keys in chunks:
+        present[np.subtract(keys, least, dtype=np.int64)] = True
+    numbers, codes = np.cumsum(present, dtype=np.int32) - 1, np.empty(cuts[-1], np.int32)
+    for keys, own in zip(chunks, np.split(codes, cuts[1:-1]), strict=True):
+        own[:] = numbers[np.subtract(keys, least, dtype=np.int64)]
+    return codes, np.flatnonzero(present) + least
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -1,6 +1,7 @@
 """Assigning any patient to a cluster: the classifiers, and the fitted model that holds one."""
 
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from string import ascii_lowercase
 from typing import Any, ClassVar, Self
 
@@ -63,11 +64,15 @@ class StateProjection:
         ends = np.where(endless, np.inf, starts + sequences.lasting / self.view.metric.scale)
         count, periods = self.states.max() + 1, np.arange(PERIODS)
         cells = owners(sequences.offsets) * count + self.states[sequences.codes]
-        table = np.empty((len(sequences) * count, 2, PERIODS))
+        # Most patients are never in most states.
+        visited, cells = np.unique(cells, return_inverse=True)
+        shares = np.empty((len(visited), PERIODS))
         for period in periods:
             covered = ends.clip(period, period + 1) - starts.clip(period, period + 1)
-            table[:, 0, period] = sums_by(cells, covered, len(table)).clip(max=1)
-        table[:, 1] = (table[:, 0].sum(axis=1, keepdims=True) - periods).clip(0, 1)
+            shares[:, period] = sums_by(cells, covered, len(visited)).clip(max=1)
+        table = np.zeros((len(sequences) * count, 2, PERIODS))
+        table[visited, 0] = shares
+        table[visited, 1] = (shares.sum(axis=1, keepdims=True) - periods).clip(0, 1)
         return table.reshape(len(sequences), count * 2 * PERIODS)
 
     def scores(self, sequences: Sequences) -> Floats:
@@ -219,7 +224,11 @@ def scores_in_blocks(
     found = run_blocks(
         lambda block: rule.scores(sequences.take(block)), blocks, n_jobs, "Assigning"
     )
-    return np.concatenate(list(found))[np.argsort(np.concatenate(blocks))]
+    first = next(found)
+    scores = np.empty((len(sequences), first.shape[1]), first.dtype)
+    for block, own in zip(blocks, chain([first], found), strict=True):
+        scores[block] = own
+    return scores
 
 
 def certainty(scores: Floats, labels: Ints) -> tuple[Floats, Floats]:

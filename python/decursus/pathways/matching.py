@@ -9,6 +9,7 @@ from decursus._arrays import Floats, Ints, owners, sums_by
 from decursus._core import dtw
 from decursus._parallel import run_blocks
 from decursus._stats import grouped_quantiles
+from decursus.data.ordering import patient_blocks
 from decursus.pathways.distance import DropDTW, masses
 from decursus.pathways.sequences import Sequences
 
@@ -183,11 +184,13 @@ class Matching:
 
 def _by_content(sequences: Sequences) -> Ints:
     """Return an order that neither ids, names nor the unit of time can change."""
-    owner = owners(sequences.offsets)
     # Irrational multiples, so that different sequences all but never tie.
     multiples = np.log(np.arange(sequences.lengths.max(initial=0)) + np.pi)
-    multiples = multiples[np.arange(len(owner)) - sequences.offsets[owner]]
-    columns = (sequences.ongoing, sequences.durations, sequences.times, sequences.codes + 1)
-    return np.lexsort(
-        [sums_by(owner, multiples * each, len(sequences)) for each in columns if each is not None]
-    )
+    given = (sequences.ongoing, sequences.durations, sequences.times, sequences.codes + 1)
+    columns = [each for each in given if each is not None]
+    keys = np.zeros((len(columns), len(sequences)))
+    for block, rows, offsets in patient_blocks(sequences.offsets):
+        owner = owners(offsets)
+        own = multiples[np.arange(len(owner)) - offsets[owner]]
+        keys[:, block] = [sums_by(owner, own * each[rows], len(offsets) - 1) for each in columns]
+    return np.lexsort(keys)

@@ -159,7 +159,8 @@ class Sequences:
         if len(lengths) <= _MOST_LANES:
             return [np.arange(len(lengths))]
         # Lanes with like times share a narrower window.
-        middles = np.append(self.times, 0)[self.offsets[:-1] + lengths // 2]
+        times = self.times if len(self.times) else np.zeros(1)
+        middles = times.take(self.offsets[:-1] + lengths // 2, mode="clip")
         order = np.lexsort((middles, lengths))
         block = np.cumsum(lengths[order] + 1)[::_MOST_LANES] // events
         return np.split(order, _MOST_LANES * (np.flatnonzero(np.diff(block)) + 1))

@@ -147,7 +147,7 @@ class Digest:
         Both tell a subgroup from the others of its cluster.
         """
         table: Any = self.model.subgroups_
-        labels = self.model.assignments_["subgroup"].to_numpy(dtype=str)[self.drawn]
+        labels = self.model.assignments_["subgroup"].iloc[self.drawn].to_numpy(dtype=str)
         drawn = pd.Series(labels).value_counts().reindex(table.index, fill_value=0)
         # With one hidden, the others would give away its size.
         enough = drawn.groupby(table["cluster"]).transform("min") >= SMALLEST_SHOWN
