@@ -87,13 +87,16 @@ case(
     lambda d: python("-m", "decursus", "demo", "--out", fresh(d)),
     lambda d: python(scripts.__file__, "cluster,phenotype", d.folder, *like_the_demo(d)),
     on=(SMALL,),
+    most=1.8,  # Two jobs share one start-up, which is the part that both sides pay alike.
 )
-case(
-    "decursus cluster (covariates and outcomes)",
-    lambda d: command("cluster", "raw.csv", "-k", K, *comparing(d))(d),
-    command("cluster", "raw.csv", "-k", K, *AROUND),
-    against="the same without them",
-)
+# A large cohort's discrepancy test permutes each covariate 999 times among 4,000 pathways. That is
+# 270 billion operations of BLAS here, whatever the patients, and it has a case of its own.
+for shape, most in (SMALL, 1.5), (SHORT, 3.5):
+    table((shape,), "the same without them", most)(
+        "decursus cluster (covariates and outcomes)",
+        lambda d: command("cluster", "raw.csv", "-k", K, *comparing(d))(d),
+        command("cluster", "raw.csv", "-k", K, *AROUND),
+    )
 case(
     "decursus cluster (lines of treatment)",
     command("cluster", "raw_spells.csv", "-k", K, "--eras", 30),

@@ -121,7 +121,7 @@ case = table(EVENTS, "tslearn", most=0.2)
 case(
     "average",
     lambda d: dc.average(d.fewer, d.metric),
-    lambda d: dtw_barycenter_averaging(series(d.fewer), max_iter=5),
+    lambda d: dtw_barycenter_averaging(series(d.fewer), max_iter=30),
     most=0.5,  # Ours also finds a medoid, adds and removes steps, and tabulates them.
 )
 # Ours also fits five resamples, so 6 would be a tie. On 60 patients, its time is NumPy's overhead.

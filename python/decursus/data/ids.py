@@ -126,7 +126,8 @@ def line_up(frame: pd.DataFrame, ids: "pd.Index[Any]") -> pd.DataFrame:
             f"No id of the table is in the cohort, where ids look like {ids[0]}. "
             "Use the same ids in both."
         )
-    return frame.reset_index(drop=True).reindex(rows).set_axis(ids)
+    lined = frame.take(rows) if (rows >= 0).all() else frame.reset_index(drop=True).reindex(rows)
+    return lined.set_axis(ids)
 
 
 def merge_ids(tables: "Sequence[tuple[Codes, pd.Index[Any]]]") -> "tuple[Codes, pd.Index[Any]]":
