@@ -1,13 +1,13 @@
 """National cohorts: time and memory of whole commands, in memory, in partitions and on Dask.
 
-    python bench/scale.py million [RSCRIPT]   1,000,000 pathways from Parquet to a report
-    python bench/scale.py earlier PYTHON      the same command, against release 0.2.0
-    python bench/scale.py growth              cluster and predict, from 10,000 to 1,000,000
-    python bench/scale.py capped              a folder that needs several times the memory cap
-    python bench/scale.py phenotype           1,000,000 x 25 periods x 1,000 codes, in partitions
-    python bench/scale.py earlier_phenotype PYTHON      that command, against release 0.2.0
-    python bench/scale.py dask                the same results on Dask, with a worker killed
-    python bench/scale.py speedup             two workers against one, on a quiet machine
+    python bench/scale.py million [RSCRIPT]          1,000,000 pathways from Parquet to a report
+    python bench/scale.py earlier PYTHON             the same command, against release 0.2.0
+    python bench/scale.py growth                     cluster and predict, from 10,000 to 1,000,000
+    python bench/scale.py capped                     a folder of several times the memory cap
+    python bench/scale.py phenotype                  1,000,000 x 25 periods x 1,000 codes
+    python bench/scale.py earlier_phenotype PYTHON   the same command, against release 0.2.0
+    python bench/scale.py dask                       the same results on Dask, with a worker killed
+    python bench/scale.py speedup                    two workers against one, on a quiet machine
 
 RSCRIPT is an Rscript that has TraMineR (r-traminer on conda-forge), and PYTHON is the Python of
 an environment that has decursus 0.2.0. Times include starting Python's libraries, and are CPU

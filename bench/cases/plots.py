@@ -115,7 +115,15 @@ case(
     lambda d, ax: plot.states(d.model, replace(d.cohort, ends=d.cohort.times + 30), ax=ax),
     lambda d, ax: stacked(d.labelled, ax),
 )
-case("timelines", lambda d, ax: plot.timelines(d.model, d.cohort, 1, ax=ax), patients)
+# Among 600 codes, its key and axis take the search for bundles that `plot.palette` times below.
+for shapes, most in ((SMALL, SHORT, LONG), 2), ((TYPES,), 2.5):
+    case(
+        "timelines",
+        lambda d, ax: plot.timelines(d.model, d.cohort, 1, ax=ax),
+        patients,
+        on=shapes,
+        most=most,
+    )
 case(
     "alignment",
     lambda d, ax: plot.alignment(d.metric.align(*d.pair), ax=ax),

@@ -49,7 +49,8 @@ def place_days(events: Timelines, start: float, end: float) -> Timelines:
     the last. A day that overlaps the window from `start` to `end` stays in it.
     """
     clocks = _origin_clocks(events)
-    if not events.dated or not (clocks.any() or (events.times != np.floor(events.times)).any()):
+    pieces = (events.times[rows] for _, rows, _ in patient_blocks(events.offsets))
+    if not events.dated or not (clocks.any() or any((t != np.floor(t)).any() for t in pieces)):
         return events
     deaths, times = death_types(events), events.times.copy()
     for block, rows, local in patient_blocks(events.offsets):

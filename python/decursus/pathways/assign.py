@@ -233,9 +233,10 @@ def scores_in_blocks(
 
 def certainty(scores: Floats, labels: Ints) -> tuple[Floats, Floats]:
     """Return the probability of each one's own cluster, and its lead over the likeliest other."""
-    chances, rows = softmax(scores, axis=1), np.arange(len(labels))
-    own, chances[rows, labels] = chances[rows, labels], 0
-    return own, own - chances.max(axis=1)
+    # By cluster, as NumPy is slow along a short axis.
+    chances, rows = softmax(np.array(scores.T, order="C"), axis=0), np.arange(len(labels))
+    own, chances[labels, rows] = chances[labels, rows], 0
+    return own, own - chances.max(axis=0)
 
 
 def silhouettes(distances: Floats, labels: Ints) -> Floats:
