@@ -155,3 +155,9 @@ def test_an_encoding_is_for_the_main_source_or_the_file_that_it_names(command, t
     groups.write_text(groups.read_text("utf-8"), "utf-16")
     assert f"--encoding {groups}=" in command(*arguments).err
     assert "théâtre" in command(*arguments, "--encoding", f"{groups}=utf-16").out
+
+
+@pytest.mark.parametrize("clock", ["$5", "inf", "-1e308", "1 234", "1,234.5"])
+def test_a_number_that_is_no_time_of_day(clock):
+    with pytest.raises(InputError, match="time of day"):
+        read_events({"id": ["a"], "d": "2021-03-04", "t": clock, "event": "A"}, time=["d", "t"])

@@ -28,6 +28,7 @@ _WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _DATE_SHAPE = r"^(\d{1,5}[-/.]\d\d?[-/.]\d{1,5}|\d{8}[T ]\d\d)"
 _MONTH = r"^(\d{4}[-/mM]\d\d?|\d\d?[-/]\d{4}|\pL{3,}\W*\d{4})$"
 _QUARTER = r"^(\d{4}\W?[Qq]\d|[Qq]\d\W?\d{4})$"
+_CLOCK_NUMBER = r"^(\d{1,6}([.,]\d*)?|[.,]\d+)([eE]-\d+)?$"
 _DB2 = r"^(\d{4}-\d\d-\d\d)-(\d\d)\.(\d\d)"
 # Placeholders that no calendar has: MySQL's zeros, Excel's day 0, PostgreSQL's infinities, nines.
 _NO_DAY = re.compile(r"[0./-]+|1900-01-00|0?0[/.-]0?1[/.-]1900|0?1/0?0/1900|-infinity")
@@ -151,7 +152,7 @@ def as_times_of_day(column: Column) -> NDArray[np.timedelta64]:
     texts = _present(values.cast("string"))
     # Some databases keep a time of day on a dummy date.
     spelt = pc.replace_substring_regex(texts, r"^[\d/.-]{8,10}[ T]", "").fill_null("").to_pylist()
-    if (is_number(texts) | mask(texts.is_null())).all():
+    if (matching(texts, _CLOCK_NUMBER) | mask(texts.is_null())).all():
         spelt = _clock_digits(column, spelt)
     return _clocks(column, spelt, rows)[0][rows].astype("m8[ms]")
 
