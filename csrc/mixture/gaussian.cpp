@@ -134,6 +134,7 @@ class Fitter {
       rows[cell / clusters_] += shared[cell], columns[cell % clusters_] += shared[cell];
     }
     for (int64_t row = 0; row < clusters_; ++row) {
+      if (rows[row] == 0) continue;
       const double* const first = &shared[row * clusters_];
       const double* const most = std::max_element(first, first + clusters_);
       if (*most < kAlike * std::max(rows[row], columns[most - first])) return false;
