@@ -51,7 +51,7 @@ def find_clusters(method: Method, n_clusters: int | str, most: int) -> Evidence:
         counts = range(2, min(most, method.distinct) + 1)
         resamples = resampled(counts)
         levels = levels_of(method.candidates(counts, resamples), method.separation, resamples)
-        level, choice = choose_level(levels)
+        level, choice = choose_level(levels, most)
         selection = selection_table(
             levels, level, method.sample.stands_for * (method.sample.weighed > 0)
         )

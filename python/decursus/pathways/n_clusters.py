@@ -16,10 +16,10 @@ from decursus.pathways.stability import DISSOLVED, Resample, agreement
 # Less merit than this is what a mixture finds in events that fall at random.
 _INFORMATIVE = 0.05
 _TINY_SHARE = 0.02
-# A coarser level is preferred with the first share of the best worth, and a level of separate
-# groups alone with the second.
-_AS_GOOD, _NEARLY = 0.8, 0.75
-_AS_STABLE = 0.9
+# A level does as well as the best with this share of its worth, or of its stability.
+_AS_GOOD, _AS_STABLE = 0.8, 0.85
+# This share will do for a level of separate groups.
+_NEARLY = 0.75
 # Worth varies by about this factor between samples of one cohort.
 _NOISE = 1.1
 
@@ -83,21 +83,20 @@ def levels_of(
     return levels
 
 
-def choose_level(levels: list[Level]) -> tuple[Level | None, str]:
+def choose_level(levels: list[Level], most: int) -> tuple[Level | None, str]:
     """Return the level to report, or None for a single cluster, and the reason in words."""
     if not (real := [level for level in levels if level.is_real]):
         return None, (
             "The data show no real clusters: no split was both informative and reproducible, "
             "so all patients are in one."
         )
-    least = _NEARLY * max(level.worth for level in real)
     # Of levels that come to the same, the one that needed the least joining stands for all.
     real = list({(each.count, each.separate): each for each in real[::-1]}.values())[::-1]
     top = max(level.worth for level in real)
     best = min((each for each in real if each.worth >= _AS_GOOD * top), key=attrgetter("count"))
     reason = "no larger one did much better in fit, distinctness and bootstrap stability"
     # Variants are left to the subgroups, unless they tell much more.
-    rivals = [each for each in real if not each.others and each.worth >= least]
+    rivals = [each for each in real if not each.others and each.worth >= _NEARLY * top]
     start = max(rivals, key=attrgetter("worth"), default=best)
     # Merit favours few clusters, which is no reason to join groups that are separate.
     finer = [
@@ -106,7 +105,9 @@ def choose_level(levels: list[Level]) -> tuple[Level | None, str]:
         if each.count > start.count
         and each.others <= start.others
         and each.jaccard.min() >= DISSOLVED
-        and (each.worth >= least or _is_as_stable(each, start))
+        and each.stability >= _AS_STABLE * start.stability
+        # A joined level's stability cannot vouch for it, since resamples are joined to match it.
+        and (each.worth >= _NEARLY * top or each.count == each.tried)
     ]
     finest = max([start, *finer], key=lambda level: level.separate - level.others)
     if finest is not best:
@@ -120,12 +121,9 @@ def choose_level(levels: list[Level]) -> tuple[Level | None, str]:
     )
     if best.count < best.tried:
         words += f" Joining clusters that were tiny or barely distinct left {best.count}."
+    elif best.tried == most:
+        words += " That is the most that were tried: raise max_clusters to look for more."
     return best, words
-
-
-def _is_as_stable(level: Level, other: Level) -> bool:
-    """A joined level's stability cannot vouch for it, since resamples are joined to match it."""
-    return level.count == level.tried and level.stability >= _AS_STABLE * other.stability
 
 
 def _outdoes(level: Level, other: Level) -> bool:

@@ -104,17 +104,21 @@ class _Sides:
         means, squares = self.membership @ values, self.membership @ values**2
         return float((means[1] - means[0]) / np.sqrt(max((squares - means**2).mean(), 1e-8)))
 
-    def dip(self, values: Floats, ticks: Floats | float = 0.0) -> tuple[float, bool]:
+    def dip(
+        self, values: Floats, ticks: Floats | float = 0.0, at: Floats | None = None
+    ) -> tuple[float, bool]:
         """Return how far the density falls between the two means, and whether beyond chance.
 
-        Each value is spread over its tick, so that whole days and counts leave no gaps.
+        Each value is spread over its tick, so that whole days leave no gaps. The density is read
+        at even steps, or only `at` some values.
         """
         start, end = self.membership @ values
         if abs(end - start) <= 1e-9 * abs(start):
             return 0.0, False
         widths = np.hypot(_BANDWIDTH, 0.5 * ticks / (end - start))
         places, widths = np.float32((values - start) / (end - start)), np.float32(widths)
-        away = (_STEPS[:, None] - places) / widths
+        steps = _STEPS if at is None else np.float32((at - start) / (end - start))
+        away = (steps[:, None] - places) / widths
         kernels = np.exp(-0.5 * np.minimum(away * away, 100)) / widths
         density = kernels @ np.float32(self.weights / self.weights.max())
         before, after = np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
@@ -128,14 +132,23 @@ class _Sides:
         return float(fall / density[peak]), bool(fall > _STANDARD_ERRORS * error)
 
     def dip_in_counts(self, counts: Floats) -> tuple[float, bool]:
-        """As `dip`, on the scale that gives Poisson counts one spread."""
-        return self.dip(np.sqrt(counts + 1), 0.5 / np.sqrt(counts + 1))
+        """As `dip`, on the scale that gives Poisson counts one spread, and read at whole counts.
+
+        No count need then be spread onto its neighbour, so a dip between none and two shows.
+        """
+        roots = np.sqrt(counts + 1)
+        whole = np.rint(np.linspace(*self.membership @ roots, len(_STEPS)) ** 2)
+        return self.dip(roots, 0.25 / roots, np.sqrt(np.unique(whole)))
 
 
 class Separation:
-    """Judges any clusters of the members of one space."""
+    """Judges any clusters of the members of one space, whose weights `trust` multiplies.
 
-    def __init__(self, space: Space) -> None:
+    Unless they stand for the `whole` cohort, those who fill a gap in record length may be elsewhere.
+    """
+
+    def __init__(self, space: Space, trust: Floats, whole: bool = True) -> None:
+        self._weights, self._whole = space.group.weights * trust, whole
         self.group, self.points = space.group, space.points.astype(np.float32)
         self.sequences = sequences = space.group.sequences.without_duplicates()
         weights = np.maximum(space.weights.timing, space.weights.count)
@@ -202,7 +215,7 @@ class Separation:
     def _cluster(self, members: Bools) -> _Cluster:
         if (key := members.tobytes()) not in self._clusters:
             rows = np.flatnonzero(members)
-            shares = self.group.weights[rows] / self.group.weights[rows].sum()
+            shares = self._weights[rows] / self._weights[rows].sum()
             moments = shares @ self._moments[rows]
             products = self.points @ (shares.astype(np.float32) @ self.points[rows])
             self._clusters[key] = _Cluster(rows, moments.reshape(-1, len(self.codes)), products)
@@ -227,7 +240,7 @@ class Separation:
         rows, means = np.concatenate([one.rows, other.rows]), np.array([one.means, other.means])
         products = np.array([one.products[rows], other.products[rows]], np.float64)
         second = np.arange(len(rows)) >= len(one.rows)
-        sides = _Sides(second, self.group.weights[rows], self.group.patients[rows])
+        sides = _Sides(second, self._weights[rows], self.group.patients[rows])
         extra, counts = means[1, 0] - means[0, 0], self.counts[rows]
         effects, by_place = _effects(means)
         many = (effects > _TELLING).sum() > 2
@@ -239,22 +252,25 @@ class Separation:
         top, code = ranked[0], int(self.codes[ranked[0]])
         moved = np.abs(extra[ranked]).max() < 0.5
         swap = self._swap(sides, rows, ranked) if moved else 0.0
-        # Two events that swap by chance are one change.
-        changed, many = ranked if 0 < swap < _AFAR else ranked[:1], many or swap >= _AFAR
+        # Two events that swap by chance are one change. In a short record, they make the pauses.
+        several = means[0, 0].sum() >= _SEVERAL
+        afar = swap >= _AFAR and several
+        changed, many = ranked if swap and not afar else ranked[:1], many or afar
         dip, sure = sides.dip(sides.along(products, self._squares[rows]))
         # Where no other type differs at all, there is no need to look for a difference without one.
-        alone = np.delete(effects, changed).max(initial=0) < _TELLING / 3
-        if many or (not alone and self._effect_without(sides, rows, changed) > _TELLING):
+        rest = np.delete(effects, changed).max(initial=0)
+        many |= rest > _TELLING
+        if many or (rest >= _TELLING / 3 and self._effect_without(sides, rows, changed) > _TELLING):
             later = sides.effect(self._ends[rows])
             more = extra * np.sign(later)
             if abs(later) > _TELLING and more.min() > -0.25 and more.max() > 0.5:
                 # Records that only stop sooner are a continuum if they stop anywhere.
                 amounts = counts @ (more > 0.25), counts[:, top]
                 dips = [*map(sides.dip_in_counts, amounts), self._dip_in_ends(sides, rows, later)]
-                sure &= max(dips)[0] > _DIP / 2
+                sure &= self._whole and max(dips)[0] > _DIP / 2
         elif 0.5 <= abs(extra[top]) < 1.5:
             few = sides.weights @ sides.second < _MINORITY * sides.weights.sum()
-            detail = bool(few and means[0, 0].sum() >= _SEVERAL)
+            detail = bool(few and several)
             return Split(0, 1, Kind.ONE_EVENT, code, dip, detail, detail and bool(extra[top] < 0))
         else:
             in_times = self._dips_in_times(sides, rows, changed, abs(extra[top]))

@@ -40,7 +40,7 @@ def subgroups_of(
         return None
     sample, chosen = subsample(cluster, _SEARCHED, seed)
     own, trust = space.take(sample, members[chosen]), trust[members[chosen]]
-    separation, counts = Separation(own), range(2, min(_MOST, own.distinct) + 1)
+    separation, counts = Separation(own, trust, whole=False), range(2, min(_MOST, own.distinct) + 1)
     whitened = Whitened.of(separation.points, sample.weights * trust, own.starts, _AXES)
     search, hints = (
         searching(whitened, seed, _PIECES),

@@ -106,11 +106,6 @@ class Space:
         counts = next((each for each in projections if isinstance(each, CountProjection)), None)
         return LandmarkClassifier(aligned, intercepts, counts, self.weights.untimed)
 
-    def points_of(self, sequences: Sequences) -> Floats:
-        """Return the points of other sequences."""
-        size = self.points.shape[1]
-        return self.classifier(np.eye(size), np.zeros(size)).scores(sequences)
-
 
 def embed(
     group: Group, weights: TypeWeights, settings: Settings, dimensions: int = _DIMENSIONS

@@ -65,7 +65,7 @@ class Method(ABC):
     @cached_property
     def separation(self) -> Separation:
         """What judges the splits of the sample."""
-        return Separation(self.space.take(self.sample, self.judged))
+        return Separation(self.space.take(self.sample, self.judged), self.trust[self.judged])
 
     @cached_property
     def whitened(self) -> Whitened:
