@@ -282,7 +282,12 @@ def _naming_only(
     for at, rule in enumerate(rules):
         if rule["step"] == "drop_rare":
             # A later step may need a type that the cohort no longer has.
-            renamed = {later["step"] for later in rules[at:]} & {"align", "group"}
+            renamed = {later["step"] for later in rules[at:]} & {
+                "align",
+                "group",
+                "roll_up",
+                "truncate",
+            }
             gone = set(seen if renamed else rule["kept"]) - set(types)
             rules[at] = {**rule, "kept": [name for name in rule["kept"] if name not in gone]}
     return replace(preprocessing, rules=tuple(rules))

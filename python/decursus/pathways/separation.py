@@ -137,14 +137,15 @@ class _Sides:
         No count need then be spread onto its neighbour, so a dip between none and two shows.
         """
         roots = np.sqrt(counts + 1)
-        whole = np.rint(np.linspace(*self.membership @ roots, len(_STEPS)) ** 2)
+        start, end = self.membership @ roots
+        whole = np.rint(np.linspace(start, end, len(_STEPS)) ** 2)
         return self.dip(roots, 0.25 / roots, np.sqrt(np.unique(whole)))
 
 
 class Separation:
     """Judges any clusters of the members of one space, whose weights `trust` multiplies.
 
-    Unless they stand for the `whole` cohort, those who fill a gap in record length may be elsewhere.
+    Unless they stand for the `whole` cohort, those who fill a gap in length may be elsewhere.
     """
 
     def __init__(self, space: Space, trust: Floats, whole: bool = True) -> None:

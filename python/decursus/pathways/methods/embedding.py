@@ -95,6 +95,17 @@ class Space:
         taken = [replace(each, points=each.points[members]) for each in self.embeddings]
         return Space(group, self.weights, taken)
 
+    def without_signs(self) -> "Space":
+        """Return the space in which the `signs` among the types are timed, but not counted."""
+        signs, embeddings = self.weights.signs, list(self.embeddings)
+        counts = embeddings[-1].projection if embeddings else None
+        if signs is not None and signs.any() and isinstance(counts, CountProjection):
+            counts = replace(counts, slopes=counts.slopes * ~signs[counts.codes, None])
+            scores = counts.scores(self.group.sequences.without_duplicates())
+            embeddings[-1] = centred(counts, scores, self.group)
+            return replace(self, embeddings=embeddings)
+        return self
+
     def classifier(self, slopes: Floats, intercepts: Floats) -> LandmarkClassifier:
         """Restate scores that are linear in the points, so that they apply to new patients."""
         projections, start = [], 0

@@ -73,14 +73,6 @@ class Method(ABC):
         weights = self.sample.weights * self.trust[self.judged]
         return Whitened.of(self.separation.points, weights, self.space.starts)
 
-    def placed_by(self, fit: MixtureFit) -> tuple[Ints, Floats, Classifier | None]:
-        """Return everyone's label and scores, and the classifier if it leaves none empty."""
-        space, scores = self.space, fit.scores(self.space.points)
-        likeliest = scores.argmax(axis=1)
-        labels = without_empty_clusters(likeliest, (space.points**2).sum(axis=1), scores.shape[1])
-        faithful = np.array_equal(labels, likeliest)
-        return labels, scores, space.classifier(fit.slopes, fit.intercepts) if faithful else None
-
     def hinted(self, n_clusters: int, resamples: list[Resample]) -> Labelling:
         """As `labelling`, for a method that can also start from what resamples have found."""
         return self.labelling(n_clusters)
@@ -130,6 +122,15 @@ class Method(ABC):
             means[:, cluster] = np.average(distances, axis=1, weights=sample.weights)
         clarity = _silhouettes(means.copy(), self.group, labels)
         return Labelling(labels, -means, (view,), view, silhouettes=clarity)
+
+
+def placed_by(fit: MixtureFit, space: Space) -> tuple[Ints, Floats, Classifier | None]:
+    """Return everyone's label and scores, and the classifier if it leaves none empty."""
+    scores = fit.scores(space.points)
+    likeliest = scores.argmax(axis=1)
+    labels = without_empty_clusters(likeliest, (space.points**2).sum(axis=1), scores.shape[1])
+    faithful = np.array_equal(labels, likeliest)
+    return labels, scores, space.classifier(fit.slopes, fit.intercepts) if faithful else None
 
 
 def _silhouettes(means: Floats, group: Group, labels: Ints) -> Floats:

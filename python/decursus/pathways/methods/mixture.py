@@ -13,7 +13,7 @@ from decursus.pathways.distance import DropDTW
 from decursus.pathways.methods.base import Candidate, Labelling
 from decursus.pathways.methods.embedding import Space, embed
 from decursus.pathways.methods.gaussian import STEPS, MixtureFit, Search, TiedGaussian, Whitened
-from decursus.pathways.methods.method import Method
+from decursus.pathways.methods.method import Method, placed_by
 from decursus.pathways.methods.screening import ORDINARY, TypeWeights, weigh_types
 from decursus.pathways.n_clusters import Level
 from decursus.pathways.stability import Resample, drawn
@@ -121,12 +121,12 @@ class LandmarkMixture(Method):
         return best
 
     def _refitted(self, fit: MixtureFit, steps: int = STEPS) -> Labelling:
-        space, count = self.space, len(fit.intercepts)
+        # Counting a sign helps to find its pathway, but would keep out those who lack its record.
+        space, count = self.space.without_signs(), len(fit.intercepts)
         gaussian = TiedGaussian(Whitened.of(space.points, self.group.weights * self.trust))
-        (refitted,) = gaussian.fits([fit.labels(space.points)], count, steps)
-        if len(np.unique(refitted.labels(space.points))) == count:
-            fit = refitted
-        labels, scores, rule = self.placed_by(fit)
+        (refitted,) = gaussian.fits([fit.labels(self.space.points)], count, steps)
+        kept = len(np.unique(refitted.labels(space.points))) == count
+        labels, scores, rule = placed_by(refitted, space) if kept else placed_by(fit, self.space)
         shown_in, views = self._views(labels)
         return Labelling(labels, scores, views, shown_in, rule)
 

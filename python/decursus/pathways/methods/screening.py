@@ -45,6 +45,8 @@ class TypeWeights:
 
     timing: Floats
     count: Floats
+    signs: Bools | None = None
+    """The milestones that have a time of their own and go with other events, in no bundle."""
 
     @property
     def untimed(self) -> Codes:
@@ -141,7 +143,8 @@ def weigh_types(group: Group, seed: int) -> TypeWeights:
     # Types that only recur, and go with nothing, share the weight of one.
     alone = repeated & ~timed & ~by_count
     count[alone] = 1 / np.maximum(variance[alone] * alone.sum() ** 2, 1)
-    return TypeWeights(timed / bundle, count)
+    signs = (once | milestone) & peaked & by_count & (bundle < 1.1)
+    return TypeWeights(timed / bundle, count, signs)
 
 
 def untimed_in_words(weights: TypeWeights | None, types: tuple[str, ...], counts: Ints) -> str:
@@ -212,7 +215,16 @@ def _links(cells: TypeCells, ranked: Ints) -> tuple[Bools, Bools, Floats]:
 
     linked, bundle = np.zeros((3, cells.n_types), dtype=bool), np.ones(cells.n_types)
     least = np.clip(_BEYOND_CHANCE / np.sqrt(cells.patients), _SLIGHT, _PLAIN)
-    linked[:, top] = strengths.max(axis=(2, 3)) > least
+    linked[0, top] = strengths[0].max(axis=(1, 2)) > least
+    # Among rare types, a few patients with many of both can make a weak link in time by themselves.
+    in_time = strengths[1:].reshape(2 * size, -1)
+    partner = in_time.argmax(axis=1)
+    squares = (1 / cells.group.patients) @ (scores[:, size:-1] * scores[:, partner]) ** 2
+    errors = np.sqrt(squares / (variances[size:-1] * variances[partner]))
+    # The most standard errors that chance gives among so many pairs, but fewer in a small cohort.
+    by_chance = min(np.sqrt(2 * np.log(in_time.size)), _PLAIN * np.sqrt(cells.patients))
+    needed = np.maximum(by_chance * errors, least)
+    linked[1:, top] = (in_time.max(axis=1) > needed).reshape(2, size)
     # A patient's events of one type may also keep together more than independent ones do.
     excess = variances[size:-1].reshape(2, size).max(axis=0) / cells.present[top] - 1
     error = np.sqrt(2 / (cells.patients * cells.present[top]))

@@ -22,7 +22,7 @@ from decursus.pathways.matching import Group
 from decursus.pathways.methods.base import Candidate, Labelling, Settings
 from decursus.pathways.methods.embedding import Space, centred, principal_axes
 from decursus.pathways.methods.gaussian import MixtureFit, Search, Whitened
-from decursus.pathways.methods.method import Method
+from decursus.pathways.methods.method import Method, placed_by
 from decursus.pathways.methods.screening import TypeWeights
 from decursus.pathways.n_clusters import Level
 from decursus.pathways.stability import Resample, drawn, subsample
@@ -142,7 +142,7 @@ class StateKMeans(Method):
     def _around(self, fit: MixtureFit) -> Labelling:
         shown_in = View("both", self.group.metric.unmixed())
         views = tuple(each.projection.view for each in self.space.embeddings)
-        labels, scores, rule = self.placed_by(fit)
+        labels, scores, rule = placed_by(fit, self.space)
         return Labelling(labels, scores, views or (shown_in,), shown_in, rule)
 
 
