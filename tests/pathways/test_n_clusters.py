@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 import decursus as dc
+from decursus.pathways.methods.base import Candidate
+from decursus.pathways.n_clusters import Level, choose_level
+from decursus.pathways.separation import Kind, Split
 
 PATIENTS = 600
 
@@ -101,12 +104,39 @@ def test_patients_without_weight_do_not_sway_the_number():
     assert model.n_clusters_ == 2
 
 
-def test_one_cluster_more_is_taken_if_it_fits_better_and_is_more_distinct():
-    rng = np.random.default_rng(1)
-    routes = rng.choice(["GA", "GS", "GSA", "GAS", "GSSR"], 1000, p=[0.35, 0.25, 0.2, 0.1, 0.1])
-    cohort = [
-        zip(route, [0, *rng.poisson(15, len(route) - 1).cumsum()], strict=True) for route in routes
-    ]
-    model = dc.PathwayClustering(max_clusters=6).fit(cohort)
-    assert model.n_clusters_ == 5
-    assert "one cluster fewer" in model.choice_
+def level(count, merit, silhouette=0.8, stability=1.0, kind=Kind.ONE_EVENT):
+    labels, splits = np.arange(count), [Split(0, 1, kind, 0, 1.0)] * (count - 1)
+    return Level(count, Candidate(labels, merit, silhouette), labels, splits, np.full(2, stability))
+
+
+@pytest.mark.parametrize(("silhouette", "count"), [(0.8, 3), (0.7, 2)])
+def test_one_cluster_more_is_taken_if_it_fits_better_and_is_as_distinct(silhouette, count):
+    chosen, words = choose_level([level(2, 1.0), level(3, 1.2, silhouette)], 10)
+    assert chosen.count == count
+    assert ("one cluster fewer" in words) == (count == 3)
+
+
+@pytest.mark.parametrize(("stability", "count"), [(0.95, 3), (0.8, 2)])
+def test_more_separate_groups_are_taken_if_they_are_about_as_stable(stability, count):
+    levels = [level(2, 1.0, kind=Kind.SEPARATE), level(3, 1.0, 0.7, stability, Kind.SEPARATE)]
+    chosen, words = choose_level(levels, 3)
+    assert chosen.count == count
+    assert ("raise max_clusters" in words) == (count == 3)
+
+
+def test_a_course_of_treatment_is_not_joined_to_its_absence():
+    rng = np.random.default_rng(0)
+
+    def patient(at):
+        course = [("chemo", day) for day in (30, 50, 70) if rng.random() > 0.3]
+        other = [(f"other{day}", day) for day in range(5, 100, 20)]
+        return one_pathway(rng, 0.1) + [[], [], course, other][at % 4]
+
+    cohort = [patient(at) for at in range(1000)]
+    labels = dc.PathwayClustering().fit(cohort).labels_
+    assert np.mean(labels[2::4] == 1) < 0.2 < 0.95 < np.mean(labels[::4] == 1)
+
+
+def test_two_milestones_in_either_order_make_no_separate_groups():
+    times = np.random.default_rng(0).gamma(3, 8, (PATIENTS, 2)).round() + 1
+    assert chosen([[("transplant", 0), ("recovery", a), ("event", b)] for a, b in times]) == 1

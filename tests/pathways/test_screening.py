@@ -109,3 +109,13 @@ def test_a_code_on_one_day_in_four_is_still_random():
         for stay in stays_among_visits(visits=0)
     ]
     assert dc.PathwayClustering(3).fit(cohort).summary_.endswith("no particular time: lab.")
+
+
+def test_rare_codes_that_come_at_any_time_are_counted_but_not_timed():
+    rng = np.random.default_rng(0)
+    truth = np.arange(900) % 6
+    codes = [[*rng.integers(100, 250, 10), *(15 * own + rng.integers(0, 15, 6))] for own in truth]
+    cohort = [zip(map(str, each), rng.uniform(0, 365, 16), strict=True) for each in codes]
+    model = dc.PathwayClustering(6).fit(cohort)
+    assert not model.event_weights_["timed"].any()
+    assert adjusted_rand_score(truth, model.labels_) > 0.95

@@ -117,7 +117,7 @@ class _Sides:
             return 0.0, False
         widths = np.hypot(_BANDWIDTH, 0.5 * ticks / (end - start))
         places, widths = np.float32((values - start) / (end - start)), np.float32(widths)
-        steps = _STEPS if at is None else np.float32((at - start) / (end - start))
+        steps = _STEPS if at is None else ((at - start) / (end - start)).astype(np.float32)
         away = (steps[:, None] - places) / widths
         kernels = np.exp(-0.5 * np.minimum(away * away, 100)) / widths
         density = kernels @ np.float32(self.weights / self.weights.max())

@@ -37,7 +37,8 @@ from decursus.pathways.views import View, by_duration, clock_tick, on_grid, view
 _DIMENSIONS = 32
 # Scales, landmarks and axes are learned from this many pathways.
 _LEARNED_FROM = 1500
-_MOST_LANDMARKS, _FEWEST_LANDMARKS = 64, 32
+# Everyone meets every landmark, and a cohort of the second size learns as much from fewer.
+_PATHWAYS, _MOST_LANDMARKS, _FEWEST_LANDMARKS = (1500, 3000), (64, 40), 32
 _LANDMARK_EVENTS = 4800
 _NEIGHBOURS = 9
 _POOL = 600
@@ -172,7 +173,8 @@ def _by_landmarks(
 def _landmarks(view: View, group: Group, rng: np.random.Generator, least: int) -> Sequences:
     """Return pathways that enough patients share, or else averages of their neighbourhoods."""
     count = _LANDMARK_EVENTS / max(group.sequences.lengths.mean(), 1)
-    count = int(np.clip(count, _FEWEST_LANDMARKS, _MOST_LANDMARKS))
+    most = np.interp(len(group), _PATHWAYS, _MOST_LANDMARKS)
+    count = int(np.clip(count, _FEWEST_LANDMARKS, most))
     weighed = np.flatnonzero(group.weighed)
     chances = group.weights[weighed] / group.weights[weighed].sum()
     pool = group.take(rng.choice(weighed, min(len(weighed), _POOL), False, chances))
