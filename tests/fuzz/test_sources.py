@@ -157,3 +157,18 @@ def test_omop(draw, tmp_path):
     keys = draw(st.sets(pick(*choices, "skip_invalid")))
     if events := outcome(dc.read_events, source, **{key: choices.get(key, True) for key in keys}):
         outcome(events.around, "Drug*", after=300)
+
+
+def test_a_cohort_with_one_id_that_is_no_number(tmp_path):
+    cohort = cdm()["cohort"].assign(cohort_definition_id="1")
+    stranger = cohort[:1].assign(subject_id="x")
+    for name, frame in (cdm() | {"cohort": pd.concat([cohort, stranger])}).items():
+        frame.to_csv(tmp_path / f"{name}.csv", index=False)
+    assert set(dc.read_events(tmp_path, cohort_id=1).ids) == {*cohort["subject_id"], "x"}
+
+
+def test_a_database_whose_schema_is_not_text(tmp_path):
+    url = write_database(path := tmp_path / "table.db", {"events": EVENTS.astype(str)})
+    path.write_bytes(path.read_bytes().replace(b"CREATE TABLE", b"CREATE T\xffBLE"))
+    with pytest.raises(dc.InputError, match="cannot be read"):
+        dc.read_events(url, table="events")

@@ -133,6 +133,7 @@ def line_up(frame: pd.DataFrame, ids: "pd.Index[Any]") -> pd.DataFrame:
 def merge_ids(tables: "Sequence[tuple[Codes, pd.Index[Any]]]") -> "tuple[Codes, pd.Index[Any]]":
     """Return the patients of several tables' rows, end to end, and their ids in canonical order."""
     arrays = [pa.array(ids) for _, ids in tables]
+    arrays = [a.combine_chunks() if isinstance(a, pa.ChunkedArray) else a for a in arrays]
     kind = "int64" if all(pa.types.is_signed_integer(ids.type) for ids in arrays) else "string"
     arrays = [ids.cast(kind) for ids in arrays]
     if kind == "int64":  # Each table's are mostly in order already, which makes both steps quick.

@@ -75,7 +75,7 @@ class Database:
         except ImportError as error:
             raise InputError(f"{name} needs its driver. Install the module {error.name}.") from None
         except Exception as error:
-            if not isinstance(error, (sa.exc.SQLAlchemyError, drivers_errors)):
+            if not isinstance(error, (sa.exc.SQLAlchemyError, drivers_errors, UnicodeError)):
                 raise
             cause = str(getattr(error, "orig", None) or error).strip().split("\n")[0].rstrip(".")
             for secret in re.findall(r"(?i)(?:://[^:/@]*:|password=|pwd=)([^@]+)", self.url):

@@ -214,6 +214,8 @@ def read_observation(
     periods = as_spans(table, open_start=True)
     if entries is None:
         return periods
+    if periods.index.dtype != entries.index.dtype:  # Only one table has an id that is no number.
+        periods, entries = (each.set_axis(each.index.astype(str)) for each in (periods, entries))
     exits = entries["end"].to_numpy()[match_ids(entries.index, periods.index)]
     periods["end"] = np.fmin(periods["end"].to_numpy(), exits)
     # Where no period is recorded, being in the cohort is being observed.
