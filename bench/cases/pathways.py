@@ -117,13 +117,14 @@ case(
 )
 case("PathwayClustering.fit (hierarchical)", fit("few", method="hierarchical"), ward, most=2)
 
-case = table(EVENTS, "tslearn", most=0.2)
-case(
-    "average",
-    lambda d: dc.average(d.fewer, d.metric),
-    lambda d: dtw_barycenter_averaging(series(d.fewer), max_iter=30),
-    most=0.5,  # Ours also finds a medoid, adds and removes steps, and tabulates them.
-)
+# Ours also finds a medoid, adds and removes steps, and tabulates them. Where all events fall on
+# four days, the peer has next to nothing to average, as it sees no types.
+for shapes, most in ((SMALL, SHORT, LONG, TYPES), 0.5), ((TIES,), 1):
+    table(shapes, "tslearn", most)(
+        "average",
+        lambda d: dc.average(d.fewer, d.metric),
+        lambda d: dtw_barycenter_averaging(series(d.fewer), max_iter=30),
+    )
 # Ours also fits five resamples, so 6 would be a tie. On 60 patients, its time is NumPy's overhead.
 for shapes, most in ((SMALL,), 2), ((SHORT, LONG, TYPES, TIES), 1):
     table(shapes, "tslearn", most)(
