@@ -40,7 +40,9 @@ def clusterings(name, cohort, folder):
         model.save(folder / method)
     assigned, _ = in_fresh_process(load_and_apply, [(folder / each, cohort) for each in methods])
     for (method, model), found in zip(models.items(), assigned, strict=True):
-        own = (found["cluster"] == model.labels_).mean()
+        # A saved model assigns nobody to a cluster of under 5.
+        kept = model.clusters_["patients"][model.labels_].to_numpy() >= 5
+        own = (found["cluster"] == model.labels_)[kept].mean()
         check(f"{name}, {method}: share given their own cluster", own, least=0.98)
     same = [f.equals(m.assign(cohort)) for m, f in zip(models.values(), assigned, strict=True)]
     check(f"{name}: share of models that assign exactly as fitted", sum(same) / len(same), least=1)

@@ -158,7 +158,7 @@ def _by_landmarks(
 ) -> Embedding | None:
     view = replace(view, metric=view.metric.unmixed())
     group = replace(group, sequences=view.laid_out(group.sequences), metric=view.grid_metric)
-    if not len((landmarks := _landmarks(view, group, rng, least)).times):
+    if not len((landmarks := _landmarks(view, group, rng, least, dimensions)).times):
         return None
     similarities = require_finite(view.similarities(group.sequences, landmarks))
     # As in classical scaling, being like every landmark at once is no direction.
@@ -170,10 +170,12 @@ def _by_landmarks(
     return centred(LandmarkProjection(view, landmarks, slopes), similarities @ slopes, group)
 
 
-def _landmarks(view: View, group: Group, rng: np.random.Generator, least: int) -> Sequences:
+def _landmarks(
+    view: View, group: Group, rng: np.random.Generator, least: int, dimensions: int
+) -> Sequences:
     """Return pathways that enough patients share, or else averages of their neighbourhoods."""
     count = _LANDMARK_EVENTS / max(group.sequences.lengths.mean(), 1)
-    most = np.interp(len(group), _PATHWAYS, _MOST_LANDMARKS)
+    most = max(np.interp(len(group), _PATHWAYS, _MOST_LANDMARKS), dimensions // 2)
     count = int(np.clip(count, _FEWEST_LANDMARKS, most))
     weighed = np.flatnonzero(group.weighed)
     chances = group.weights[weighed] / group.weights[weighed].sum()
@@ -275,7 +277,7 @@ def _by_counts(group: Group, weights: Floats, dimensions: int) -> Embedding | No
     roots, scale = np.sqrt(group.sequences.counts_of(codes)), np.sqrt(weights[codes])
     axes, variances = principal_axes(roots * scale, group.weights, dimensions)
     # One event that is there or not must not weigh as much as a whole pathway.
-    slopes = scale[:, None] * axes / np.sqrt(max(variances.sum(), 1))
+    slopes = scale[:, None] * axes / np.sqrt(max(variances.sum(), 0.6))
     return centred(CountProjection(codes, slopes), roots @ slopes, group)
 
 

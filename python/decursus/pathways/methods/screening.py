@@ -143,8 +143,9 @@ def weigh_types(group: Group, seed: int) -> TypeWeights:
     # Types that only recur, and go with nothing, share the weight of one.
     alone = repeated & ~timed & ~by_count
     count[alone] = 1 / np.maximum(variance[alone] * alone.sum() ** 2, 1)
+    # Their times and the events that go with them tell of these already.
     signs = (once | milestone) & peaked & by_count & (bundle < 1.1)
-    return TypeWeights(timed / bundle, count, signs)
+    return TypeWeights(timed / bundle, np.where(signs, 0.6 * count, count), signs)
 
 
 def untimed_in_words(weights: TypeWeights | None, types: tuple[str, ...], counts: Ints) -> str:
