@@ -3,6 +3,7 @@
     python bench/pathway_accuracy.py SHARED [--seeds N] [--first SEED] [PART...]
 
 SHARED holds cohorts/ and data/. The parts are families, drawn, claims, labelled and studies.
+It needs RapidFuzz.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score
 
 import decursus as dc
+from edit_distance import by_states_and_by_order
 from families import CLUSTERED, UNCLUSTERED, drawn_design, invented, planted, shared_module
 from harness import check, finish
 
@@ -39,10 +41,14 @@ def fit(events, k="auto", seed=0):
     return dc.PathwayClustering(k, random_state=seed, n_jobs=1).fit(events)
 
 
-def both_fits(events, truth):
-    """Return the fits with k given and chosen, and their adjusted Rand indices."""
-    fits = fit(events, len(set(truth))), fit(events)
-    return fits, [adjusted_rand_score(truth, each.labels_) for each in fits]
+def both_fits(events, truth, seed=0):
+    """Return the fits with k given and chosen, and their adjusted Rand indices.
+
+    A third index is the peer's, which is told k and gets the better of its two inputs.
+    """
+    fits = fit(events, k := len(set(truth)), seed), fit(events, seed=seed)
+    peer = max(adjusted_rand_score(truth, each) for each in by_states_and_by_order(events, k))
+    return fits, [*(adjusted_rand_score(truth, each.labels_) for each in fits), peer]
 
 
 def calibration_error(model, truth) -> float:
@@ -86,6 +92,8 @@ def families(shared, seeds):
         if name in PLANTED:
             same = is_invariant(cohorts[0][0], fits[0][0])
             check(f"{name}: same clusters when renamed and in hours", same, least=1)
+        if name == "hard":
+            check("hard: edit distance and Ward", means[-1][2])
         if name == "easy":
             templates = shared_module(shared, "planted").SURGERY
             exact = np.mean([has_the_templates_events(*each, templates) for each in given])
@@ -95,6 +103,7 @@ def families(shared, seeds):
             check(f"{name}: calibration error", error, most=0.05)
     check("families: k given", np.mean(means, axis=0)[0], least=0.94)
     check("families: auto", np.mean(means, axis=0)[1], least=0.9)
+    check("families: edit distance and Ward", np.mean(means, axis=0)[2])
     kinds = [
         set(fit(invented(name, PATIENTS, seed)[0]).splits_["kind"])
         for name in UNCLUSTERED
@@ -109,10 +118,11 @@ def drawn(_, seeds):
     scores = [both_fits(*drawn_design(rng, k))[1] for _ in seeds for k in range(2, 7)]
     check("drawn designs: k given", np.mean(scores, axis=0)[0], least=0.9)
     check("drawn designs: auto", np.mean(scores, axis=0)[1], least=0.85)
+    check("drawn designs: edit distance and Ward", np.mean(scores, axis=0)[2])
 
 
 def claims(shared, seeds):
-    for treated, codes, least in ((0.15, 1, 0.95), (0.75, 8, None)):
+    for treated, codes, least in ((0.15, 1, 0.95), (0.75, 8, 0.9)):
         scores = []
         for seed in seeds[:3]:
             rows = shared_module(shared, "claims").cohort(2000, treated, codes, seed)
@@ -132,14 +142,19 @@ def labelled_set(shared, name):
     return with_labels(pd.read_csv(path, dtype={"event": str}, keep_default_na=False))
 
 
-def labelled(shared, _):
-    scores = {name: both_fits(*labelled_set(shared, name))[1] for name in LABELLED}
-    for name, (given, chosen) in scores.items():
+def labelled(shared, seeds):
+    sets = {name: labelled_set(shared, name) for name in LABELLED}
+    scores = {
+        name: np.mean([both_fits(*each, seed)[1] for seed in seeds], axis=0)
+        for name, each in sets.items()
+    }
+    for name, (given, chosen, _) in scores.items():
         check(f"{name}: k given", given)
         check(f"{name}: auto", chosen)
-    given, chosen = np.mean([*scores.values()], axis=0)
+    given, chosen, peer = np.mean([*scores.values()], axis=0)
     check("labelled sets, by start times: k given", given, least=0.47)
     check("labelled sets, by start times: auto", chosen, least=0.47)
+    check("labelled sets, by start times: edit distance and Ward", peer)
 
 
 def shares(events, model, name):

@@ -15,16 +15,12 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from rapidfuzz.distance import Levenshtein
-from rapidfuzz.process import cdist
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
 from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 import decursus as dc
+from edit_distance import as_words, levenshtein_and_ward, periodic_states
 from families import planted, shared_module
 from harness import check, finish, in_fresh_process, seconds
 
@@ -50,33 +46,19 @@ def printed(*command, last=1) -> list[float]:
     return [float(word) for word in words[-last:]]
 
 
-def weekly_states(events: dc.Events) -> pd.DataFrame:
-    """Return a column for each week. A week's state is its rarest event."""
-    rows = events.to_frame().astype({"event": str})
-    week = ((rows["time"] - rows["time"].min()) // 7).astype(int)
-    rows = rows.assign(week=week, common=rows.groupby("event")["id"].transform("size"))
-    states = rows.sort_values("common").groupby(["id", "week"])["event"].first().unstack()
-    return states.reindex(index=events.ids, columns=range(week.max() + 1)).fillna("none")
-
-
-def levenshtein_and_ward(words: list[str]) -> np.ndarray:
-    distances = cdist(words, words, scorer=Levenshtein.distance, dtype=np.uint8, workers=1)
-    return fcluster(linkage(squareform(distances, checks=False), "ward"), K, "maxclust")
-
-
 def against_peers(given, folder: Path) -> None:
     events, truth = planted(given.shared, "medium", PATIENTS, given.seed)
-    states = weekly_states(events)
+    states = periodic_states(events, 7)
     states.add_prefix("week").rename_axis("id").to_csv(wide := folder / "states.csv")
-    letters = pd.factorize(states.to_numpy().ravel())[0].reshape(states.shape) + ord("A")
-    words = ["".join(map(chr, row)) for row in letters]
+    words = as_words(states.to_numpy().tolist())
 
     def fit(k, method="auto"):
         return dc.PathwayClustering(k, method=method, n_jobs=1).fit(events)
 
     works = {
-        "RapidFuzz and Ward": lambda: levenshtein_and_ward(words),
+        "RapidFuzz and Ward": lambda: levenshtein_and_ward(words, K),
         "k given": lambda: fit(K).labels_,
+        "k given, with subgroups and averages": lambda: fit(K).assignments_["cluster"],
         "the default": lambda: fit("auto").assignments_["cluster"],
         **{
             m: lambda m=m: fit(K, m).labels_ for m in ("kmeans", "hierarchical", "ward", "kmedoids")

@@ -138,7 +138,13 @@ class Digest:
         most = self.shares[self.shares["share"] >= _MOST]
         most = most[most.groupby("event")["share"].transform("size") < len(self.sizes)]
         has = dict(most.drop_duplicates("cluster", keep="last")[["cluster", "event"]].to_numpy())
-        return group_names(list(self.sizes), among, fixed | self.given_names, has)
+        names = group_names(list(self.sizes), among, fixed | self.given_names, has)
+        if not any(rule["step"] == "eras" for rule in self.cohort.rules):
+            return names
+        # Beside "with A+B", "with A" would seem to include it.
+        drugs = {drug for line in self.events.types if "+" in line for drug in line.split("+")}
+        alone = {f"with {drug}": f"with {drug} alone" for drug in drugs}
+        return {group: [alone.get(each, each) for each in own] for group, own in names.items()}
 
     @cached_property
     def subgroups(self) -> pd.DataFrame:

@@ -34,6 +34,8 @@ def pathway_methods(digest: Digest, attrition: pd.DataFrame, *compared: Any) -> 
     """Return the paragraphs on the clustering, on the comparisons if any, and on the settings."""
     model = digest.model
     metric = f"The metric's settings were {_listed(vars(model.metric_))}."
+    if model.method == "auto" and model.view_ != "states":
+        metric += " The time scales of the clustering's views were derived from these."
     paragraphs = (
         _clustering_methods(digest, attrition),
         _comparison_methods(model, *compared),
@@ -71,7 +73,10 @@ def _clustering_methods(digest: Digest, attrition: pd.DataFrame) -> Iterator[str
     else:
         yield f"Up to {model.max_clusters} clusters were considered. {model.choice_}"
     if len(digest.subgroups):
-        yield "Each cluster was then clustered again, and stable splits were kept as subgroups."
+        yield (
+            "Each cluster was then clustered again, and splits that recurred in resamples, at any "
+            "number of parts, were kept as subgroups."
+        )
     if model.n_clusters_ > 1:
         yield (
             "Stability was measured by clustering resampled patients afresh, as the mean Jaccard "

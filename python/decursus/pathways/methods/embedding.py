@@ -175,7 +175,7 @@ def _landmarks(
 ) -> Sequences:
     """Return pathways that enough patients share, or else averages of their neighbourhoods."""
     count = _LANDMARK_EVENTS / max(group.sequences.lengths.mean(), 1)
-    most = max(np.interp(len(group), _PATHWAYS, _MOST_LANDMARKS), dimensions // 2)
+    most = max(np.interp(len(group), _PATHWAYS, _MOST_LANDMARKS), dimensions)
     count = int(np.clip(count, _FEWEST_LANDMARKS, most))
     weighed = np.flatnonzero(group.weighed)
     chances = group.weights[weighed] / group.weights[weighed].sum()
