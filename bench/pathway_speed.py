@@ -76,12 +76,13 @@ def against_peers(given, folder: Path) -> None:
     # times the matrix, and resamples and splits add 1.
     check("hierarchical over pdist", times["hierarchical"] / pdist, most=5.5)
     peers = {
-        "Sequenzo": given.sequenzo and (given.sequenzo, "sequenzo_ward.py", wide, "OM"),
-        "TraMineR": given.traminer and (given.traminer, "traminer.R", wide),
+        "Sequenzo": given.sequenzo and ((given.sequenzo, "sequenzo_ward.py", wide), 2),
+        "TraMineR": given.traminer and ((given.traminer, "traminer.R", wide), 1),
     }
     for name, command in peers.items():
         if command:
-            check(f"{name}, optimal matching and Ward, seconds", peer := printed(*command)[0])
+            peer = min(printed(*command[0], last=command[1]))
+            check(f"{name}, its fastest optimal matching and Ward, seconds", peer)
             check(f"the default, over {name} at one k", times["the default"] / peer, most=0.5)
 
 

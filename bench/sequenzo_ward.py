@@ -1,8 +1,8 @@
 """Print the CPU seconds of Sequenzo's optimal matching and Ward, by period (OM) and by spell.
 
-    python bench/sequenzo_ward.py WIDE_TABLE_OF_STATES [OM]
+    python bench/sequenzo_ward.py WIDE_TABLE_OF_STATES
 
-Other benchmarks run it with a Python that has Sequenzo.
+Other benchmarks run it with a Python that has Sequenzo. Constant costs are its fastest.
 """
 
 import sys
@@ -23,9 +23,8 @@ data = SequenceData(wide, periods, sorted(set(wide[periods].to_numpy().ravel()))
 
 
 def work(method):
-    distances = get_distance_matrix(data, method=method, sm="TRATE", indel=1)
+    distances = get_distance_matrix(data, method=method, sm="CONSTANT", indel=1)
     Cluster(distances, data.ids, "ward_d2")
 
 
-methods = sys.argv[2:] or ("OM", "OMspell")
-print(*(seconds(partial(work, each), 5, time.process_time) for each in methods))
+print(*(seconds(partial(work, each), 5, time.process_time) for each in ("OM", "OMspell")))
