@@ -46,6 +46,12 @@ def test_a_timeline_puts_each_step_at_its_time_between_its_quartiles(clustered, 
     assert np.array_equal(np.array(bands.get_segments())[..., 0], steps[["time_q25", "time_q75"]])
 
 
+def test_the_histogram_leaves_out_the_index(ax):
+    cohort = Events.from_sequences([[("A", 3), ("B", 12)]] * 10 + [[("A", 5)]] * 10).around("A")
+    plot.events_over_time(PathwayClustering(1).fit(cohort), cohort, 1, ax=ax)
+    assert 0.5 < ax.get_ylim()[1] < 0.6
+
+
 def test_the_histogram_counts_events_per_patient(ax):
     cohort = Events.from_sequences([[("A", 0), ("A", 0), ("B", 9)]] * 10 + [[("A", 0)]] * 10)
     plot.events_over_time(PathwayClustering(1).fit(cohort), cohort, 1, ax=ax)

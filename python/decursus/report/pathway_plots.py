@@ -301,6 +301,12 @@ def events_over_time(digest: Digest, cluster: int, bins: int) -> tuple[Floats, F
     patient, layer = owners(digest.events.offsets), _layers(digest)
     column = np.searchsorted(edges, digest.events.times, "right") - 1
     inside = own[patient] & (column >= 0) & (column < count)
+    # The index, which everyone has at time 0, would be a bar that dwarfs the rest.
+    codes, at_zero = digest.events.codes, digest.events.times == 0
+    is_index = np.bincount(codes[at_zero], minlength=len(digest.events.types)) >= len(own)
+    rest = inside & ~(at_zero & is_index[codes])
+    if rest.any() and any(rule["step"] == "align" for rule in digest.cohort.rules):
+        inside = rest
     heights = np.zeros((len(digest.palette.layer_colours), count))
     # Nothing is spread across time 0, before which many events cannot happen.
     zero = int(np.searchsorted(edges, 0, "right")) - 1
