@@ -140,3 +140,19 @@ def test_a_course_of_treatment_is_not_joined_to_its_absence():
 def test_two_milestones_in_either_order_make_no_separate_groups():
     times = np.random.default_rng(0).gamma(3, 8, (PATIENTS, 2)).round() + 1
     assert chosen([[("transplant", 0), ("recovery", a), ("event", b)] for a, b in times]) == 1
+
+
+def test_a_chance_gap_among_early_leavers_does_not_divide_their_pathway():
+    rng = np.random.default_rng(0)
+    courses = [
+        list(zip(rng.choice(list("ABCDEFGH"), 12), range(0, 360, 30), strict=True)) for _ in "ab"
+    ]
+    cohort = [
+        [
+            (event, rng.normal(day, 8))
+            for event, day in courses[at % 2]
+            if day < end and rng.random() > 0.15
+        ]
+        for at, end in enumerate(rng.uniform(90, 630, PATIENTS))
+    ]
+    assert chosen(cohort) == 2

@@ -268,7 +268,7 @@ class Separation:
                 # Records that only stop sooner are a continuum if they stop anywhere.
                 amounts = counts @ (more > 0.25), counts[:, top]
                 dips = [*map(sides.dip_in_counts, amounts), self._dip_in_ends(sides, rows, later)]
-                sure &= self._whole and max(dips)[0] > _DIP / 2
+                sure &= self._whole and any(real and fall > _DIP / 2 for fall, real in dips)
         elif 0.5 <= abs(extra[top]) < 1.5:
             few = sides.weights @ sides.second < _MINORITY * sides.weights.sum()
             detail = bool(few and several)

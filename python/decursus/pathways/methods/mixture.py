@@ -16,11 +16,13 @@ from decursus.pathways.methods.gaussian import STEPS, MixtureFit, Search, TiedGa
 from decursus.pathways.methods.method import Method, placed_by
 from decursus.pathways.methods.screening import ORDINARY, TypeWeights, weigh_types
 from decursus.pathways.n_clusters import Level
+from decursus.pathways.separation import Kind
 from decursus.pathways.stability import Resample, drawn
 from decursus.pathways.views import View, views_of, views_see
 
 _PIECES, _RIVALS = 30, 7
-# What a slight split costs in the rating, and what more if it only follows a missing record.
+# What a slight split or any cut in a continuum costs in the rating, and what more if it only
+# follows a missing record.
 _SLIGHT, _UNRECORDED = 0.12, 0.5
 # A view is named if the clusters explain this share of what they explain in the best one.
 _USEFUL = 0.35
@@ -113,7 +115,8 @@ class LandmarkMixture(Method):
                 break
             labels = fit.labels(self.separation.points)
             for split in self.separation.between_neighbours(labels, spanning=True):
-                rating -= _UNRECORDED * split.unrecorded + _SLIGHT * split.slight
+                slight = split.slight or split.kind == Kind.CONTINUUM
+                rating -= _UNRECORDED * split.unrecorded + _SLIGHT * slight
                 if rating <= most:
                     break
             else:

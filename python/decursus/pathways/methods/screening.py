@@ -126,7 +126,9 @@ def weigh_types(group: Group, seed: int) -> TypeWeights:
     # Pairs of events within a patient, over those of a Poisson count.
     pairs = cells.mean(cells.counts * (cells.counts - 1)) / mean**2
     error = np.sqrt(2 / cells.patients) / mean
-    planned, repeated = pairs < 1 - np.maximum(2.5 * error, 0.15), pairs > 1 + 4 * error
+    # One type that is timed by chance could decide the clusters, so many types need more errors.
+    by_chance = max(2.5, np.sqrt(2 * np.log(cells.n_types)) + 0.3)
+    planned, repeated = pairs < 1 - np.maximum(by_chance * error, 0.15), pairs > 1 + 4 * error
 
     peaked, gapped = _shapes_of_times(cells)
     by_count, by_time, bundle = _links(cells, np.argsort(-(present + peaked), kind="stable"))
