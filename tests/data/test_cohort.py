@@ -155,6 +155,7 @@ def test_unknown_rules(rule):
         {"step": "align", "index": [1]},
         {"step": "keep", "types": "AB"},
         {"step": "window", "before": "9", "after": None},
+        {"step": "window", "before": None, "after": 10**30},
     ],
 )
 def test_a_rule_with_a_setting_of_the_wrong_type(rule):

@@ -160,7 +160,7 @@ def _fits(key: str, value: Any) -> bool:
         return all(isinstance(name, str) for pair in value.items() for name in pair)
     if key in ("index", "types", "kept", "death"):
         return isinstance(value, list | tuple) and all(isinstance(name, str) for name in value)
-    return isinstance(value, int | float) and abs(value) < 1e300
+    return isinstance(value, int | float) and abs(value) < (2**63 if type(value) is int else 1e300)
 
 
 def _without_unused_types(events: AnyEvents) -> AnyEvents:
