@@ -51,7 +51,7 @@ def families_in_words(families: Sequence[str]) -> str:
 def find_families(events: Events, weights: Floats) -> tuple[str, ...]:
     """Return the patterns of the widest families among a cohort's types."""
     types = events.types
-    if len(types) < _FEWEST_TYPES or any(rule["step"] in _CHOSEN_BY for rule in events.rules):
+    if len(types) < _FEWEST_TYPES or events.history.has(*_CHOSEN_BY):
         return ()
     ranked = np.array(sorted(range(len(types)), key=types.__getitem__))
     prefixes, firsts, ends = _shared_prefixes([types[code] for code in ranked])

@@ -139,7 +139,7 @@ class Digest:
         most = most[most.groupby("event")["share"].transform("size") < len(self.sizes)]
         has = dict(most.drop_duplicates("cluster", keep="last")[["cluster", "event"]].to_numpy())
         names = group_names(list(self.sizes), among, fixed | self.given_names, has)
-        if not any(rule["step"] == "eras" for rule in self.cohort.rules):
+        if not self.cohort.history.has("eras"):
             return names
         # Beside "with A+B", "with A" would seem to include it.
         drugs = {drug for line in self.events.types if "+" in line for drug in line.split("+")}

@@ -305,7 +305,7 @@ def events_over_time(digest: Digest, cluster: int, bins: int) -> tuple[Floats, F
     codes, at_zero = digest.events.codes, digest.events.times == 0
     is_index = np.bincount(codes[at_zero], minlength=len(digest.events.types)) >= len(own)
     rest = inside & ~(at_zero & is_index[codes])
-    if rest.any() and any(rule["step"] == "align" for rule in digest.cohort.rules):
+    if rest.any() and digest.cohort.history.has("align"):
         inside = rest
     heights = np.zeros((len(digest.palette.layer_colours), count))
     # Nothing is spread across time 0, before which many events cannot happen.
